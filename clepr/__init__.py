@@ -1,0 +1,27 @@
+"""Adapt a re-identification model to new cameras, with no labels."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from clepr.common.errors import InputError
+    from clepr.evaluation.ranking import score
+    from clepr.labels.jaccard import jaccard_graph
+    from clepr.use.model import load
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "jaccard_graph", "load", "score"]
+
+_HOMES = {
+    "InputError": "clepr.common.errors",
+    "jaccard_graph": "clepr.labels.jaccard",
+    "load": "clepr.use.model",
+    "score": "clepr.evaluation.ranking",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Importing torch takes seconds, and `clepr --help` must not wait for it.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'clepr' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

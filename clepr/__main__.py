@@ -1,0 +1,3 @@
+from clepr.cli import app
+
+app(prog_name="clepr")

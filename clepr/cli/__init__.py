@@ -1,0 +1,26 @@
+"""The `clepr` command. Each sub-command imports what it needs when it runs, so that `--help` is quick."""
+
+from typing import Annotated
+
+import typer
+
+import clepr
+from clepr.cli import project, use
+from clepr.common.command import command
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for function in (project.init, project.inspect, use.embed, use.search, use.group, use.export):
+    app.command()(command(function))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(clepr.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Adapt a person or vehicle re-identification model to new cameras, with no labels."""

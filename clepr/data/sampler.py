@@ -1,0 +1,49 @@
+"""Batches of a few images each of several labels."""
+
+import random
+from collections import defaultdict, deque
+
+import numpy as np
+
+
+class Sampler:
+    """Draws labels in shuffled rounds, and never one label twice in a batch. Label -1 is never drawn.
+
+    With too few labels the batch shrinks to what they can fill, in whole BatchNorm groups.
+    """
+
+    def __init__(
+        self, labels: np.ndarray, cameras: np.ndarray, batch_size: int, per_label: int, group: int | None, seed: int
+    ) -> None:
+        members = defaultdict(list)
+        for row, label in enumerate(labels.tolist()):
+            if label >= 0:
+                members[label].append(row)
+        self.members = list(members.values())
+        self.cameras = cameras.tolist()
+        self.per_label = per_label
+        size = min(batch_size, sum(per_label if len(rows) > 1 else 1 for rows in self.members))
+        self.batch_size = size - size % group if group and size > group else size
+        self.rng = random.Random(seed)
+        self.waiting: deque[int] = deque()
+
+    def draw(self) -> np.ndarray:
+        rows: list[int] = []
+        drawn: set[int] = set()
+        while len(rows) < self.batch_size:
+            if not self.waiting:
+                order = self.rng.sample(range(len(self.members)), len(self.members))
+                self.waiting.extend(sorted(order, key=drawn.__contains__))
+            label = self.waiting.popleft()
+            drawn.add(label)
+            rows += self._images_of(self.members[label])
+        return np.array(rows[: self.batch_size])
+
+    def _images_of(self, rows: list[int]) -> list[int]:
+        first = self.rng.choice(rows)
+        others = [row for row in rows if self.cameras[row] != self.cameras[first]]
+        others = others or [row for row in rows if row != first]
+        if not others:
+            return [first]
+        count = self.per_label - 1
+        return [first, *(self.rng.sample(others, count) if len(others) >= count else self.rng.choices(others, k=count))]

@@ -1,0 +1,1 @@
+"""The generated data of the demo."""

@@ -1,0 +1,1 @@
+"""Scores of rankings and of pseudo-labels."""

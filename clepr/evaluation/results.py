@@ -1,0 +1,52 @@
+"""A run's feature files to its scores."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from clepr.common.files import read_json, write_json
+from clepr.common.progress import log
+from clepr.data.prepared import Prepared
+from clepr.evaluation.protocol import protocol
+from clepr.evaluation.ranking import Scores, score
+from clepr.models.feature_file import read_features
+
+NO_TEST_SPLIT = "No mAP: the target has no labelled query and gallery. Judge the groups in the report by eye."
+LABEL_FREE = ["clusters", "kept_share", "cameras_per_cluster", "stability"]
+
+
+def score_features(data: Prepared, folder: Path) -> Scores:
+    query, gallery = (read_features(folder / f"{split}.npz").embeddings for split in ("query", "gallery"))
+    return score(query, gallery, *protocol(data.split("query").manifest, data.split("gallery").manifest))
+
+
+def evaluate_run(
+    source: Prepared, target: Prepared, run_folder: Path, curves: Path, scores_path: Path, before: Path | None = None
+) -> None:
+    """Write the short scores that DVC compares, and the run's whole record for the report."""
+    scores: dict[str, Any] = {}
+    cmc = {}
+    if target.has_test:
+        after = score_features(target, run_folder / "features")
+        scores, cmc["after"] = dict(after.in_percent()), after.cmc.tolist()
+        if before:
+            unadapted = score_features(target, before)
+            scores["before"], cmc["before"] = unadapted.in_percent(), unadapted.cmc.tolist()
+        if after.skipped:
+            scores["queries_without_match"] = after.skipped
+        was = f" (before: {scores['before']['mAP']})" if before else ""
+        log.info(f"mAP {scores['mAP']}{was}, rank-1 {scores['rank1']}")
+    else:
+        last = pd.read_csv(curves).tail(1).filter(LABEL_FREE).dropna(axis=1).to_dict("records")
+        scores = {"note": NO_TEST_SPLIT} | (last[0] if last else {})
+        log.info(NO_TEST_SPLIT)
+    if source.has_test:
+        scores["source"] = score_features(source, run_folder / "features" / "source").in_percent()
+    for role, data in (("source", source), ("target", target)):
+        if data.summary["differences"]:
+            scores[f"{role}_differs"] = "; ".join(data.summary["differences"])
+    sets = {role: data.summary | {"size": data.size} for role, data in (("source", source), ("target", target))}
+    record = read_json(run_folder / "training" / "run.json") | {"sets": sets, "scores": scores, "cmc": cmc}
+    write_json(run_folder / "result.json", record)
+    write_json(scores_path, scores)

@@ -1,0 +1,38 @@
+"""Take out of embeddings what varies without the identity."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+PRIOR_IMAGES = 16  # a camera with few images leans on the statistics of all
+
+
+def class_means(features: Tensor, classes: Tensor) -> Tensor:
+    """(classes, dimensions). Class -1 is left out."""
+    count = int(classes.max()) + 2
+    sums = features.new_zeros(count, features.shape[1]).index_add_(0, classes + 1, features)
+    return (sums / torch.bincount(classes + 1, minlength=count).clamp(min=1)[:, None])[1:]
+
+
+def standardised_per_camera(features: Tensor, cameras: np.ndarray) -> Tensor:
+    """Unit vectors, after each camera's mean and deviation are taken out (Song et al. 2025)."""
+    codes = torch.from_numpy(cameras).to(features.device)
+    counts = torch.bincount(codes)[:, None]
+    trust = counts / (counts + PRIOR_IMAGES)
+
+    def camera_means(values: Tensor) -> Tensor:
+        return torch.lerp(values.mean(0), class_means(values, codes), trust)[codes]
+
+    centred = features - camera_means(features)
+    return F.normalize(centred * torch.rsqrt(camera_means(centred**2) + 1e-12), dim=1)
+
+
+def whitening(features: Tensor, labels: Tensor, strength: float) -> Tensor:
+    """A matrix that shrinks the directions in which members of one cluster differ (WCCN, Hatch et al. 2006)."""
+    clustered = labels >= 0
+    residuals = features[clustered] - class_means(features, labels)[labels[clustered]]
+    scatter = residuals.T @ residuals
+    identity = torch.eye(len(scatter), device=features.device)
+    shrunk = torch.lerp(identity, scatter / (scatter.diagonal().mean() + 1e-12), strength)
+    return torch.linalg.solve_triangular(torch.linalg.cholesky(shrunk), identity, upper=False).T

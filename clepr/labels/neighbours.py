@@ -1,0 +1,119 @@
+"""Nearest neighbours among unit vectors, in blocks."""
+
+import math
+import warnings
+
+import faiss
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+from torch.nn import functional as F
+
+from clepr.common.hardware import fast_dtype
+from clepr.common.threads import blocks
+
+SCORES_PER_BLOCK = {"cpu": 2**24, "cuda": 2**28}
+MOST_EXACT_PAIRS = 200_000**2  # on a CPU; past it an index finds most neighbours, not all
+PROBES = 16
+BFLOAT16_ERROR = 2**-7
+
+
+def neighbours(features: Tensor, k: int) -> np.ndarray:
+    """(n, min(k, n)): each row's nearest rows, itself first even among duplicates."""
+    found = nearest(features, features, k)
+    own = np.arange(len(found))[:, None]
+    others = np.take_along_axis(found, np.argsort(found == own, axis=1, kind="stable"), axis=1)
+    return np.concatenate([own, others[:, :-1]], axis=1)
+
+
+def nearest(queries: Tensor, base: Tensor, k: int) -> np.ndarray:
+    """(queries, min(k, base)): rows of `base`, nearest first. An index pads short rows with -1."""
+    k = min(k, len(base))
+    if base.device.type == "cpu":
+        if len(queries) * len(base) > MOST_EXACT_PAIRS:
+            return nearest_by_index(queries, base, k)
+        if fast_dtype(base.device) == torch.bfloat16 and len(base) > 32 * k:
+            return _nearest_through_bfloat16(queries, base, k).numpy()
+    return _highest_products(queries, base, k)[1].cpu().numpy()
+
+
+def nearest_by_index(queries: Tensor, base: Tensor, k: int) -> np.ndarray:
+    cells = 2 * math.isqrt(len(base))
+    index = faiss.index_factory(base.shape[1], f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT)
+    index.cp.max_points_per_centroid = 64
+    index.train(base.numpy())
+    index.add(base.numpy())
+    index.nprobe = PROBES
+    # Queries of one cell in a row scan the same vectors, which then stay in the cache.
+    order = np.argsort(index.quantizer.assign(queries.numpy(), 1)[:, 0], kind="stable")
+    found = np.empty((len(queries), k), np.int64)
+    for block in blocks(len(order), 2**16):
+        found[order[block]] = index.search(queries.numpy()[order[block]], k)[1]
+    return found
+
+
+def pair_similarities(features: Tensor, pairs: sparse.csr_matrix) -> np.ndarray:
+    """The product of the two rows of `features` for each entry of `pairs`, whose indices are sorted."""
+    starts, columns = (torch.from_numpy(part).to(features.device).long() for part in (pairs.indptr, pairs.indices))
+    return _sampled_products(features, features, starts, columns).cpu().numpy()
+
+
+def _sampled_products(queries: Tensor, base: Tensor, starts: Tensor, columns: Tensor) -> Tensor:
+    with warnings.catch_warnings(action="ignore"):  # "sparse tensors are in beta"
+        shape = (len(queries), len(base))
+        pattern = torch.sparse_csr_tensor(starts, columns, base.new_zeros(len(columns)), shape)
+        return torch.sparse.sampled_addmm(pattern, queries, base.T).values()
+
+
+def _highest_products(queries: Tensor, base: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    rows = SCORES_PER_BLOCK[base.device.type] // len(base)
+    values = queries.new_empty(len(queries), k)
+    columns = torch.empty_like(values, dtype=torch.long)
+    for block in blocks(len(queries), max(rows, 256)):
+        values[block], columns[block] = _top(queries[block] @ base.T, k)
+    return values, columns
+
+
+def _top(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """`topk`, quicker: the k highest lie in the k sets of columns with the highest maxima, or in the rest."""
+    count, width = scores.shape
+    depth = math.isqrt(width // k)
+    if depth < 4:
+        return scores.topk(k)
+    sets = width // depth
+    maxima = scores[:, : depth * sets].unflatten(1, (depth, sets)).amax(1)
+    best_sets = maxima.topk(k, sorted=False).indices
+    all_columns = torch.arange(width, device=scores.device)
+    members = (best_sets[:, None] + all_columns[: depth * sets : sets, None]).flatten(1)
+    columns = torch.cat([members, all_columns[depth * sets :].expand(count, -1)], 1)
+    values, places = scores.gather(1, columns).topk(k)
+    return values, columns.gather(1, places)
+
+
+def _nearest_through_bfloat16(queries: Tensor, base: Tensor, k: int) -> Tensor:
+    """Candidates in bfloat16, ranked in float32. Rows that rounding could have changed are redone exactly."""
+    centre = base.mean(0)
+    rough, candidates = _highest_products(_lifted(queries - centre, True), _lifted(base - centre, False), 2 * k)
+    candidates = candidates.sort().values
+    starts = torch.arange(len(queries) + 1) * 2 * k
+    exact, places = _sampled_products(queries, base, starts, candidates.flatten()).view(-1, 2 * k).topk(k)
+    found = candidates.gather(1, places)
+    # For unit vectors, minus half the squared distance is the similarity less 1.
+    unsure = exact[:, -1] - 1 <= rough[:, -1].float() * (1 - BFLOAT16_ERROR)
+    found[unsure] = _highest_products(queries[unsure], base, k)[1]
+    return found
+
+
+def _lifted(vectors: Tensor, is_query: bool) -> Tensor:
+    """Vectors whose products are minus half the squared distances.
+
+    bfloat16 rounds in proportion to a value, so near neighbours are then told apart best.
+    """
+    rounded = vectors.bfloat16()
+    half_square = torch.linalg.vector_norm(rounded, dim=1, keepdim=True, dtype=torch.float32) ** 2 / -2
+    high = half_square.bfloat16()
+    norm = [high, (half_square - high).bfloat16()]
+    ones = [torch.ones_like(high)] * 2
+    lifted = torch.cat([rounded, *(norm + ones if is_query else ones + norm)], 1)
+    return F.pad(lifted, (0, -lifted.shape[1] % 16))

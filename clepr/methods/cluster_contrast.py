@@ -1,0 +1,56 @@
+"""Cluster Contrast (Dai et al. 2021): one memory vector for each cluster, and outliers left out."""
+
+import dataclasses
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from clepr.labels.clustering import dbscan, require_clusters
+from clepr.labels.debiasing import class_means
+from clepr.labels.jaccard import jaccard_graph
+from clepr.methods.base import Batch, Labelled, Labelling, Method, Task
+from clepr.methods.memory import follow_each
+from clepr.models.encoder import Encoder
+from clepr.settings import methods
+
+
+class ClusterContrast(Method):
+    settings: methods.ClusterContrast
+
+    def __init__(self, settings: methods.ClusterContrast, task: Task, stripes: int = 1) -> None:
+        super().__init__(settings, task)
+        self.encoder = task.pretrained(0)
+        self.encoder.set_head(dataclasses.replace(self.encoder.architecture, pooling=settings.pooling, stripes=stripes))
+        if task.source:
+            task.engine.adapt_statistics(self.encoder, task.target)
+
+    def relabel(self, epoch: int) -> Labelling:
+        settings = self.settings
+        self.embeddings = self.task.engine.embed(self.encoder, self.task.target)
+        graph = jaccard_graph(self.embeddings, settings.k1, settings.k2, settings.radius)
+        labels = dbscan(graph, settings.radius, settings.min_points)
+        require_clusters(labels, self.embeddings, settings, "cluster_contrast")
+        return Labelling(labels)
+
+    def begin_epoch(self, labelling: Labelling) -> list[Labelled]:
+        sets = super().begin_epoch(labelling)
+        self.centres = F.normalize(class_means(self.embeddings, self.labels), dim=1)
+        return sets
+
+    def forward(self, *batches: Batch) -> dict[str, Tensor]:
+        (batch,) = batches
+        embeddings = batch.encode(self.encoder, 0).embedding
+        self.fresh = batch, embeddings.detach()
+        return self.terms(embeddings, batch)
+
+    def terms(self, embeddings: Tensor, batch: Batch) -> dict[str, Tensor]:
+        return {"loss": F.cross_entropy(embeddings @ self.centres.T / self.settings.temperature, batch.labels)}
+
+    @torch.no_grad()
+    def after_step(self, step: int) -> None:
+        batch, embeddings = self.fresh
+        follow_each(self.centres, batch.labels, embeddings, self.settings.momentum, self.settings.images_per_label)
+
+    def current(self) -> Encoder:
+        return self.encoder

@@ -1,0 +1,109 @@
+"""Backbone, pooling and neck: from pixels to an embedding."""
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from clepr.common.errors import InputError
+from clepr.models.backbone import build_backbone, load_weights
+from clepr.settings.schema import Network, Size
+
+
+@dataclass(frozen=True)
+class Architecture:
+    backbone: str
+    size: Size
+    last_stride: int = 1
+    ibn: bool = False
+    pooling: str = "average"
+    stripes: int = 1
+    whitened: bool = False
+
+
+class Features(NamedTuple):
+    pooled: Tensor
+    neck: Tensor
+
+    @property
+    def embedding(self) -> Tensor:
+        return F.normalize(self.neck, dim=1)
+
+
+class Encoder(nn.Module):
+    """Takes (batch, height, width, 3) pixels from 0 to 255. All after the backbone is in float32."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, architecture: Architecture, download: bool = False) -> None:
+        super().__init__()
+        a = architecture
+        self.backbone = build_backbone(a.backbone, a.size, a.last_stride, a.ibn, download)
+        for name, key in (("mean", "mean"), ("deviation", "std")):
+            self.register_buffer(name, 255 * torch.tensor(self.backbone.pretrained_cfg[key]))
+        self.set_head(architecture)
+
+    def set_head(self, architecture: Architecture) -> None:
+        """New pooling and a new neck on the same backbone."""
+        self.architecture = architecture
+        device = self.mean.device
+        try:
+            with torch.no_grad():
+                self.eval()
+                maps = self.maps(torch.zeros(1, *architecture.size, 3, device=device))
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(f"{architecture.backbone} cannot take this `size`: {error}") from error
+        finally:
+            self.train()
+        self.stripes = min(architecture.stripes, maps.shape[2])
+        self.dimensions = maps.shape[1] * self.stripes
+        is_gem = architecture.pooling == "gem" and maps.shape[2:] != (1, 1)
+        self.power = nn.Parameter(torch.tensor(3.0, device=device)) if is_gem else None
+        self.neck = nn.BatchNorm1d(self.dimensions, device=device)
+        self.neck.bias.requires_grad_(False)
+        self.whitening = nn.Linear(self.dimensions, self.dimensions) if architecture.whitened else None
+
+    def whiten(self, centre: Tensor, matrix: Tensor) -> None:
+        """From now on the embedding is `(embedding - centre) @ matrix`, normalised."""
+        self.architecture = dataclasses.replace(self.architecture, whitened=True)
+        self.whitening = nn.Linear(self.dimensions, self.dimensions, device=matrix.device)
+        self.whitening.load_state_dict({"weight": matrix.T, "bias": -centre @ matrix})
+
+    def normalised(self, pixels: Tensor) -> Tensor:
+        return ((pixels - self.mean) / self.deviation).permute(0, 3, 1, 2)
+
+    def maps(self, pixels: Tensor) -> Tensor:
+        """(batch, channels, height, width). A transformer pools in its own way, to 1×1."""
+        maps = self.backbone.forward_features(self.normalised(pixels))
+        if maps.ndim == 4 and maps.shape[1] == self.backbone.num_features:
+            return maps
+        return self.backbone.forward_head(maps, pre_logits=True)[:, :, None, None]
+
+    def head(self, maps: Tensor) -> Features:
+        if self.power is not None:
+            maps = maps.float().clamp(min=1e-6).log().mul(self.power).exp()  # quicker than pow
+        parts = [part.mean((2, 3), dtype=torch.float32) for part in maps.tensor_split(self.stripes, 2)]
+        pooled = torch.cat(parts, 1)
+        if self.power is not None:
+            pooled = pooled.pow(1 / self.power)
+        neck = self.neck(pooled)
+        return Features(pooled, neck if self.whitening is None else self.whitening(F.normalize(neck, dim=1)))
+
+    def forward(self, pixels: Tensor, dtype: torch.dtype = torch.float32) -> Features:
+        # Autocast's cache of weights would go stale inside a CUDA graph.
+        with torch.autocast(pixels.device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False):
+            maps = self.maps(pixels)
+        return self.head(maps)
+
+
+def imagenet_encoder(network: Network, size: Size) -> Encoder:
+    architecture = Architecture(network.backbone, size, network.last_stride, network.ibn)
+    encoder = Encoder(architecture, download=network.weights is None)
+    if network.weights is not None:
+        load_weights(encoder.backbone, Path(network.weights))
+    return encoder

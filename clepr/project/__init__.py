@@ -1,0 +1,1 @@
+"""What `clepr init` writes."""

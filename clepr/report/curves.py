@@ -1,0 +1,102 @@
+"""Curves over the epochs, and the CMC curve."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from clepr.report.catalogue import METHOD_NAMES
+from clepr.report.results import Result, by_task, repeats, task_name
+from clepr.report.style import BLUE, GREEN, GREY, MARKERS, ORANGE, PINK, RED, SKY, Drawing, panels
+from clepr.settings.schema import Params
+
+METHOD_COLOURS = dict(zip(METHOD_NAMES, (GREY, SKY, ORANGE, BLUE, PINK, GREEN, RED), strict=True))
+TITLES = {
+    "ce": "Cross-entropy",
+    "ce_soft": "Soft cross-entropy",
+    "contrast": "Contrast loss",
+    "loss": "Loss",
+    "mAP": "mAP (%)",
+    "kept_share": "Share of the images in a cluster and kept",
+    "clusters": "Clusters",
+    "unclustered": "Images unclustered or not kept",
+    "cameras_per_cluster": "Cameras per cluster",
+    "stability": "Stability since the last epoch",
+    "precision": "Pairwise precision",
+    "recall": "Pairwise recall",
+}
+LABEL_COLUMNS = ["kept_share", "clusters", "unclustered", "cameras_per_cluster", "stability"]
+CMC_RANKS = 20
+
+
+def curve_figures(results: list[Result], params: Params) -> Iterator[Drawing | None]:
+    yield _cmc(results[0])
+    for task, own in by_task(results).items():
+        # One line a method: the main experiment's, or else the run nearest to the method's own settings.
+        groups = sorted(repeats(own), key=lambda group: (group[0] is not results[0], len(group[0].changes(params))))
+        lines = list({group[0].method: group for group in reversed(groups) if len(group[0].curves)}.values())[::-1]
+        teaching = [group for group in lines if group[0].method in ("clepr", "p2lr")]
+        sampled = (
+            " The mAP is of a sample of the test identities, so it reads higher than the result."
+            * own[0].curve_is_sampled
+        )
+        for name, caption, shown, columns in (
+            ("losses", f"CLEPR's Figs. 4 to 11.{sampled}", teaching, ["ce", "ce_soft", "contrast", "mAP"]),
+            ("training", f"training, for plots only: no epoch is picked by it.{sampled}", lines, ["loss", "mAP"]),
+            (
+                "labels",
+                "the pseudo-labels. Precision and recall need true labels; the rest do not.",
+                lines,
+                [*LABEL_COLUMNS, "precision", "recall"],
+            ),
+        ):
+            if figure := _over_epochs(shown, columns, params):
+                yield Drawing(f"{task[0]}_to_{task[1]}_{name}", f"{task_name(task)}: {caption}", figure)
+
+
+def _over_epochs(groups: list[list[Result]], columns: list[str], params: Params) -> Figure | None:
+    curves = [pd.concat([result.curves for result in group]).groupby("epoch").mean() for group in groups]
+    columns = [column for column in columns if any(column in each and each[column].notna().any() for each in curves)]
+    if not columns:
+        return None
+    across = 2 if len(columns) in (2, 4) else min(len(columns), 3)
+    figure, grid = panels(-(-len(columns) // across), across, 10 / max(across, 2), 3)
+    legend: dict[str, Any] = {}
+    for axes in grid.flat[len(columns) :]:
+        axes.remove()
+    for axes, column in zip(grid.flat, columns, strict=False):
+        for (first, *others), each in zip(groups, curves, strict=True):
+            if column in each and len(values := each[column].dropna()):
+                marker = MARKERS[list(METHOD_NAMES).index(first.method) - 1]
+                label = first.label(params) + (f" (mean of {len(others) + 1} seeds)" if others else "")
+                style = {"color": METHOD_COLOURS[first.method], "marker": marker, "markevery": len(values) // 12 + 1}
+                (legend[label],) = axes.plot(values.index, values, **style)
+        _finish(axes, TITLES[column], "Epoch")
+    figure.legend(legend.values(), legend, loc="outside upper center", ncols=min(len(legend), 6))
+    return figure
+
+
+def _cmc(result: Result) -> Drawing | None:
+    if not result.record["cmc"]:
+        return None
+    figure, ((axes,),) = panels(1, 1, 6, 3.4)
+    for key, label, colour, marker in (
+        ("after", METHOD_NAMES[result.method], BLUE, "o"),
+        ("before", "Before adaptation", GREY, "s"),
+    ):
+        shares = 100 * np.array(result.record["cmc"][key][:CMC_RANKS])
+        axes.plot(np.arange(1, CMC_RANKS + 1), shares, color=colour, marker=marker, label=label)
+    _finish(axes, "Queries with a true match up to this rank (%)", "Rank")
+    axes.set(xticks=[1, 5, 10, 15, 20], ylim=(0, 102))
+    axes.legend(loc="best")
+    return Drawing("cmc", f"{task_name(result.task)}: the CMC curve of the main experiment.", figure)
+
+
+def _finish(axes: Any, title: str, across: str) -> None:
+    axes.set(title=title, xlabel=across)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.ticklabel_format(axis="y", useOffset=False)
+    axes.grid()

@@ -1,0 +1,167 @@
+"""Fill the papers' tables. A published figure stands beside a measured one only where data and settings are equal."""
+
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from clepr.report.catalogue import SCORES, TABLES, Published, TableSpec, Variant, published_rows, spcl_table
+from clepr.report.results import Result, Task, by_task, papers_params, repeats, task_name
+from clepr.settings.fields import overlay
+from clepr.settings.schema import NO_SOURCE, Params
+
+NOT_RUN = "not run"
+HEADINGS = dict(zip(SCORES, ("mAP", "Rank-1", "Rank-5", "Rank-10"), strict=True))
+COLUMNS = [
+    "Task",
+    "Setting",
+    *HEADINGS.values(),
+    "Seeds",
+    *(f"Published {heading}" for heading in HEADINGS.values()),
+    *(f"Δ {heading}" for heading in HEADINGS.values()),
+    "Best epoch's mAP",
+    "Note",
+]
+Row = dict[str, str]
+Repeats = list[Result]
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    title: str
+    columns: list[str]
+    rows: list[list[str]]
+    note: str = ""
+
+    @property
+    def is_measured(self) -> bool:
+        return any(NOT_RUN not in row for row in self.rows)
+
+
+def all_tables(results: list[Result], params: Params) -> list[Table]:
+    groups = repeats(results)
+    tables = [_table(spec.name, spec.title, _rows(spec, groups, params)) for spec in TABLES]
+    return [_all_runs(groups, params), *tables[:2], _data_sets(results), *tables[2:]]
+
+
+def _table(name: str, title: str, rows: list[Row], note: str = "") -> Table:
+    columns = [column for column in COLUMNS if any(row.get(column) for row in rows)]
+    if "Published mAP" in columns:
+        note = "Published figures are the authors', of their best epoch on the test split. Ours are of the last epoch."
+    return Table(name, title, columns, [[row.get(column, "") for column in columns] for row in rows], note)
+
+
+def _rows(spec: TableSpec, groups: list[Repeats], params: Params) -> list[Row]:
+    published = [(row, _papers_run(row, groups)) for row in published_rows() if row.table == spec.name]
+    shown = [group for _, group in published]
+    rows = []
+    for task, (first, *_) in by_task([group[0] for group in groups]).items():
+        variants = [variant for variant in spec.variants if task[0] != NO_SOURCE or not variant.needs_source]
+        found = [_own_run(variant, task, groups, params) for variant in variants]
+        made = {id(group): group for group in found if group and _scores(group, spec.on_source)}
+        if _belongs(spec, first) and len(made) > spec.is_sweep and any(group not in shown for group in made.values()):
+            rows += [
+                _row(task, variant.label, group, spec.on_source) for variant, group in zip(variants, found, strict=True)
+            ]
+    rows += [_row((row.source, row.target), row.label, group, published=row) for row, group in published]
+    return rows or [
+        _row(groups[0][0].task, each.label, _own_run(each, groups[0][0].task, groups, params), spec.on_source)
+        for each in spec.variants
+    ]
+
+
+def _belongs(spec: TableSpec, result: Result) -> bool:
+    """SpCL's three main tables share out the tasks among them. The oracle is no task of its own."""
+    source, target = result.task
+    own = spcl_table(source != NO_SOURCE, result.record["sets"]["target"]["kind"] == "vehicle")
+    return source != target and (
+        spec.name == own or spec.name not in ("spcl_adaptation", "spcl_unsupervised", "spcl_vehicles")
+    )
+
+
+def _papers_run(row: Published, groups: list[Repeats]) -> Repeats | None:
+    if row.variant is None:
+        return None
+    base = papers_params(row.target)
+    return next(
+        (g for g in groups if g[0].papers_task() == (row.source, row.target) and g[0].is_variant(row.variant, base)),
+        None,
+    )
+
+
+def _own_run(variant: Variant, task: Task, groups: list[Repeats], params: Params) -> Repeats | None:
+    """At the project's settings, or at those with the epoch's length that SpCL has for this target."""
+    wanted = (task[1], task[1]) if variant.is_oracle else task
+    for base in (
+        params,
+        *(overlay(params, {"spcl": {"steps": steps}}) for steps in (2 * params.spcl.steps, -(-params.spcl.steps // 2))),
+    ):
+        for group in groups:
+            if group[0].task == wanted and group[0].is_variant(variant, base):
+                return group
+    return None
+
+
+def _scores(group: Repeats, on_source: bool) -> list[dict[str, Any]]:
+    each = (result.record["scores"] for result in group)
+    return [scores for scores in (s.get("source", {}) if on_source else s for s in each) if "mAP" in scores]
+
+
+def _spread(values: list[float]) -> str:
+    mean = f"{statistics.mean(values):.1f}"
+    return f"{mean} ± {statistics.stdev(values):.1f}" if len(values) > 1 else mean
+
+
+def _row(
+    task: Task, label: str, group: Repeats | None, on_source: bool = False, published: Published | None = None
+) -> Row:
+    row = {"Task": task_name(task), "Setting": label, "mAP": "no labels" if group else NOT_RUN}
+    scores = _scores(group, on_source) if group else []
+    if scores:
+        row |= {HEADINGS[name]: _spread([each[name] for each in scores]) for name in SCORES} | {
+            "Seeds": str(len(scores))
+        }
+    if published:
+        row["Note"] = published.note
+        for name, value in published.scores.items():
+            row[f"Published {HEADINGS[name]}"] = f"{value:.1f}"
+            if scores:
+                row[f"Δ {HEADINGS[name]}"] = f"{statistics.mean(each[name] for each in scores) - value:+.1f}"
+    return row
+
+
+def _all_runs(groups: list[Repeats], params: Params) -> Table:
+    main = groups[0][0]
+    rows = []
+    if before := main.record["scores"].get("before"):
+        scores = {HEADINGS[name]: f"{before[name]:.1f}" for name in SCORES}
+        rows.append({"Task": task_name(main.task), "Setting": "Before adaptation", "Seeds": "1"} | scores)
+    for group in groups:
+        rows.append(_row(group[0].task, group[0].label(params), group) | dict(_best_epoch(group)))
+    note = "Last-epoch scores in percent, as mean ± standard deviation over the seeds."
+    if any("Best epoch's mAP" in row for row in rows):
+        note += " The best epoch is how the papers select: it uses the test split, so it flatters."
+    return _table("runs", "All runs", rows, note)
+
+
+def _best_epoch(group: Repeats) -> Iterator[tuple[str, str]]:
+    """Only from curves that score the whole test split."""
+    if all(result.curves.mAP.notna().any() and not result.curve_is_sampled for result in group):
+        yield "Best epoch's mAP", _spread([max(r.curves.mAP.max(), r.record["scores"]["mAP"]) for r in group])
+
+
+def _data_sets(results: list[Result]) -> Table:
+    sets = {result.settings[role]: facts for result in results for role, facts in result.record["sets"].items()}
+    rows = []
+    for name, facts in sets.items():
+        for split, counts in facts["splits"].items():
+            published = ", ".join(
+                f"{count:,} {what}" for what, count in (facts["published"] or {}).get(split, {}).items()
+            )
+            rows.append(
+                [name, split, *(f"{count:,}" if count else "not known" for count in counts.values()), published]
+            )
+    columns = ["Set", "Split", "Images", "Identities", "Cameras", "Published"]
+    width = len(columns) - (not any(row[-1] for row in rows))
+    return Table("clepr_3_data_sets", "CLEPR, Table 3: the data sets", columns[:width], [row[:width] for row in rows])

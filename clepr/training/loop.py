@@ -1,0 +1,130 @@
+"""The one loop: pre-training and every method run through it."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from clepr.common.errors import InputError
+from clepr.common.progress import clock, log, track
+from clepr.methods.base import Labelling, Method
+from clepr.models.batchnorm import group_batchnorms
+from clepr.models.encoder import Encoder
+from clepr.models.inference import place
+from clepr.settings.methods import Training
+from clepr.training import processes
+from clepr.training.engine import Engine
+from clepr.training.feed import Drawn, Feed
+from clepr.training.graphs import Replayed
+from clepr.training.resume import Checkpoint
+
+Row = dict[str, float]
+Monitor = Callable[[Method, int, Labelling, np.ndarray], Row]  # the array: the previous epoch's labels
+STEPS_BETWEEN_CHECKS = 50  # a check makes the host wait for the GPU
+LOGGED = {"loss": "{:.3f}", "clusters": "{:,}", "unclustered": "{:,}", "mAP": "{:.1f}"}
+
+
+def learning_rate(settings: Training, step: int) -> float:
+    epoch = step / settings.steps
+    warmup = min(0.01 + 0.99 * epoch / settings.warmup_epochs, 1) if settings.warmup_epochs else 1
+    anneal = min((1 - epoch / settings.epochs) / settings.anneal, 1) if settings.anneal else 1
+    return settings.lr * warmup * anneal * 0.1 ** sum(epoch >= start for start in settings.decay_epochs)
+
+
+class Trainer:
+    def __init__(self, method: Method, engine: Engine, title: str) -> None:
+        self.method, self.engine, self.title = method, engine, title
+        self.settings: Training = method.settings
+        if self.settings.bn_group:
+            group_batchnorms(method, self.settings.bn_group)
+        place(method, engine.device)
+        if engine.compiles(self.settings.epochs * self.settings.steps):
+            for module in method.modules():
+                if isinstance(module, Encoder):
+                    module.compile(dynamic=False)
+        trained = [parameter for parameter in method.parameters() if parameter.requires_grad]
+        self.optimizer = torch.optim.Adam(trained, weight_decay=self.settings.weight_decay, fused=True)
+        self.forward = processes.with_shared_gradients(method.train())
+
+    def run(self, checkpoint: Checkpoint, monitor: Monitor) -> list[Row]:
+        """Train to the last epoch, and return one row of the curves for each."""
+        method, epochs = self.method, self.settings.epochs
+        curves: list[Row] = []
+        if state := checkpoint.load():
+            method.load_state_dict(state["method"])
+            self.optimizer.load_state_dict(state["optimizer"])
+            curves = state["curves"]
+            log.info(f"{self.title}: resuming after epoch {len(curves)} of {epochs}")
+        start, first = time.monotonic(), len(curves)
+        for epoch in range(first, epochs):
+            previous = method.labels.cpu().numpy().copy()
+            labelling = processes.from_first(method.relabel(epoch))
+            losses = self.train_epoch(epoch, labelling)
+            curves.append({"epoch": epoch + 1} | losses | monitor(method, epoch, labelling, previous))
+            checkpoint.save({"method": method.state_dict(), "optimizer": self.optimizer.state_dict(), "curves": curves})
+            spent = time.monotonic() - start
+            figures = [f"{name} {form.format(curves[-1][name])}" for name, form in LOGGED.items() if name in curves[-1]]
+            left = spent / (epoch + 1 - first) * (epochs - epoch - 1)
+            log.info(f"{self.title} {epoch + 1}/{epochs}: {', '.join(figures)} [{clock(spent)}, {clock(left)} left]")
+        return curves
+
+    def train_epoch(self, epoch: int, labelling: Labelling) -> Row:
+        """The mean of each term. All randomness comes from the seed and the epoch, so none needs saving."""
+        method, settings = self.method, self.settings
+        rng = np.random.default_rng([method.task.seed, epoch])
+        torch.manual_seed(int(rng.integers(2**63)))
+        self.feeds = [Feed(data, settings, method.views, rng) for data in method.begin_epoch(labelling)]
+        self.check_feeds()
+        step_function: Any = Replayed(self.gradients) if self.engine.uses_graphs else self.gradients
+        terms: list[Tensor] = []
+        for step in track(range(settings.steps), f"{self.title} {epoch + 1}/{settings.epochs}", settings.steps):
+            number = epoch * settings.steps + step
+            terms.append(step_function([feed.draw() for feed in self.feeds]))
+            self.optimizer.param_groups[0]["lr"] = learning_rate(settings, number)
+            self.optimizer.step()
+            method.after_step(number)
+            if (step + 1) % STEPS_BETWEEN_CHECKS == 0:
+                self.check_finite(torch.stack(terms), epoch)
+        self.check_finite(torch.stack(terms), epoch)
+        processes.average_statistics(method)
+        if not torch.stack(
+            [tensor.isfinite().all().to(method.device) for tensor in method.state_dict().values()]
+        ).all():
+            raise self.diverged("A weight", epoch, settings.steps - 1)
+        if method.resets_optimizer:
+            self.optimizer.state.clear()
+        self.optimizer.zero_grad()
+        return dict(zip(self.names, torch.stack(terms).mean(0).tolist(), strict=True))
+
+    def gradients(self, drawn: list[Drawn]) -> Tensor:
+        self.optimizer.zero_grad()
+        terms = self.forward(
+            *(feed.batch(each, self.engine.dtype) for feed, each in zip(self.feeds, drawn, strict=True))
+        )
+        terms["loss"].backward()
+        self.names = list(terms)
+        return torch.stack(list(terms.values())).detach()
+
+    def check_feeds(self) -> None:
+        for feed in self.feeds:
+            labels = len(feed.sampler.members)
+            if labels < 2:
+                raise InputError(
+                    f"{self.title}: the images fall into one cluster or none. They are too few or too alike."
+                )
+            if feed.size < self.settings.batch_size:
+                log.info(f"{self.title}: only {labels} labels, so the batch shrinks to {feed.size} images")
+
+    def check_finite(self, terms: Tensor, epoch: int) -> None:
+        if broken := (~terms.isfinite()).nonzero().tolist():
+            step, term = broken[0]
+            raise self.diverged(f"`{self.names[term]}`", epoch, step)
+
+    def diverged(self, what: str, epoch: int, step: int) -> InputError:
+        kept = f" The state after epoch {epoch} is kept in data/resume." if epoch else ""
+        return InputError(
+            f"{self.title}: {what} is not finite at step {step + 1} of epoch {epoch + 1}. Try a lower `lr`.{kept}"
+        )

@@ -1,0 +1,317 @@
+# Settings are in params.yaml. A stage depends on the code that it runs, so editing a figure retrains nothing.
+# `push: false` keeps images, and what is computed from single images, out of `dvc push`.
+stages:
+  generate:
+    cmd: python -m clepr.stages.generate
+    params: [demo]
+    deps:
+      - clepr/demo
+      - clepr/common
+      - clepr/settings
+      - clepr/data
+      - clepr/stages/paths.py
+      - clepr/stages/generate.py
+    outs:
+      - data/demo
+
+  prepare:
+    foreach: ${sets}
+    do:
+      cmd: python -m clepr.stages.prepare ${key}
+      params: [size, "sets.${key}"]
+      deps:
+        - ${item.path}
+        - clepr/common
+        - clepr/settings
+        - clepr/data
+        - clepr/stages/paths.py
+        - clepr/stages/prepare.py
+      outs:
+        - data/prepared/${key}: {push: false}
+
+  prepare_csv:
+    foreach: ${csv_sets}
+    do:
+      cmd: python -m clepr.stages.prepare ${key}
+      params: [size, "csv_sets.${key}"]
+      deps:
+        - ${item.path}
+        - ${item.images}
+        - clepr/common
+        - clepr/settings
+        - clepr/data
+        - clepr/stages/paths.py
+        - clepr/stages/prepare.py
+      outs:
+        - data/prepared/${key}: {push: false}
+
+  prepare_none:
+    cmd: python -m clepr.stages.prepare none
+    params: [size]
+    deps:
+      - clepr/common
+      - clepr/settings
+      - clepr/data
+      - clepr/stages/paths.py
+      - clepr/stages/prepare.py
+    outs:
+      - data/prepared/none
+      - data/runs/study/.keep
+
+  pretrain:
+    cmd: python -m clepr.stages.pretrain
+    params: [source, seed, network, pretrain, curve_images, precision, deterministic, compile]
+    deps:
+      - data/prepared/${source}
+      - clepr/common
+      - clepr/settings
+      - clepr/data
+      - clepr/stages/paths.py
+      - clepr/models
+      - clepr/labels
+      - clepr/evaluation
+      - clepr/methods
+      - clepr/training
+      - clepr/stages/launch.py
+      - clepr/stages/pretrain.py
+    outs:
+      - data/pretrained/main
+
+  finetune:
+    cmd: python -m clepr.stages.finetune
+    params: [method, "${method}", source, target, p0, seed, network, pretrain, curve_images, precision, deterministic, compile]
+    deps:
+      - data/prepared/${source}
+      - data/prepared/${target}
+      - data/pretrained/main
+      - clepr/common
+      - clepr/settings
+      - clepr/data
+      - clepr/stages/paths.py
+      - clepr/models
+      - clepr/labels
+      - clepr/evaluation
+      - clepr/methods
+      - clepr/training
+      - clepr/stages/launch.py
+      - clepr/stages/finetune.py
+    outs:
+      - data/runs/main/model.safetensors
+      - data/runs/main/training
+      - plots/curves.csv
+
+  extract:
+    cmd: python -m clepr.stages.extract
+    params: [precision, deterministic]
+    deps:
+      - data/prepared/${source}
+      - data/prepared/${target}
+      - data/runs/main/model.safetensors
+      - data/runs/main/training
+      - clepr/common
+      - clepr/settings
+      - clepr/data
+      - clepr/stages/paths.py
+      - clepr/models
+      - clepr/labels
+      - clepr/evaluation
+      - clepr/methods
+      - clepr/training
+      - clepr/stages/extract.py
+    outs:
+      - data/runs/main/features: {push: false}
+
+  extract_before:
+    cmd: python -m clepr.stages.extract --before
+    params: [network, precision, deterministic]
+    deps:
+      - data/prepared/${source}
+      - data/prepared/${target}
+      - data/pretrained/main
+      - clepr/common
+      - clepr/settings
+      - clepr/data
+      - clepr/stages/paths.py
+      - clepr/models
+      - clepr/labels
+      - clepr/evaluation
+      - clepr/methods
+      - clepr/training
+      - clepr/stages/extract.py
+    outs:
+      - data/runs/before: {push: false}
+
+  evaluate:
+    cmd: python -m clepr.stages.evaluate
+    deps:
+      - data/prepared/${source}
+      - data/prepared/${target}
+      - data/runs/main/features
+      - data/runs/main/training
+      - data/runs/before
+      - plots/curves.csv
+      - clepr/common
+      - clepr/settings
+      - clepr/data
+      - clepr/stages/paths.py
+      - clepr/models
+      - clepr/evaluation
+      - clepr/stages/evaluate.py
+    outs:
+      - data/runs/main/result.json
+    metrics:
+      - metrics/scores.json: {cache: false}
+
+  group:
+    cmd: python -m clepr.stages.group
+    deps:
+      - data/runs/main/features
+      - data/runs/main/training
+      - clepr/common
+      - clepr/settings
+      - clepr/data
+      - clepr/stages/paths.py
+      - clepr/models
+      - clepr/labels
+      - clepr/use
+      - clepr/stages/group.py
+    outs:
+      - data/runs/main/groups.csv: {push: false}
+
+  study_pretrain:
+    foreach: ${study_sources}
+    do:
+      cmd: python -m clepr.stages.pretrain ${item}
+      params: [network, pretrain, curve_images, precision, deterministic, compile]
+      deps:
+        - data/prepared/${item}
+        - clepr/common
+        - clepr/settings
+        - clepr/data
+        - clepr/stages/paths.py
+        - clepr/models
+        - clepr/labels
+        - clepr/evaluation
+        - clepr/methods
+        - clepr/training
+        - clepr/stages/launch.py
+        - clepr/stages/pretrain.py
+      outs:
+        - data/pretrained/study/${item}
+
+  study:
+    foreach: ${study}
+    do:
+      cmd: python -m clepr.stages.study ${key}
+      params: ["study.${key}", "${item.method}", network, pretrain, curve_images, precision, deterministic, compile]
+      deps:
+        - data/prepared/${item.source}
+        - data/prepared/${item.target}
+        - data/pretrained/study/${item.source}
+        - clepr/common
+        - clepr/settings
+        - clepr/data
+        - clepr/stages/paths.py
+        - clepr/models
+        - clepr/labels
+        - clepr/evaluation
+        - clepr/methods
+        - clepr/training
+        - clepr/stages/launch.py
+        - clepr/stages/study.py
+      outs:
+        - data/runs/study/${key}: {push: false}
+      metrics:
+        - metrics/study/${key}.json: {cache: false}
+
+  tables:
+    cmd: python -m clepr.stages.tables
+    params:
+      - params.yaml:
+    deps:
+      - data/runs/main/result.json
+      - plots/curves.csv
+      - data/runs/study
+      - clepr/common
+      - clepr/settings
+      - clepr/data
+      - clepr/stages/paths.py
+      - clepr/report
+      - clepr/stages/results.py
+      - clepr/stages/tables.py
+    outs:
+      - metrics/tables: {cache: false}
+
+  tsne:
+    cmd: python -m clepr.stages.tsne
+    params: [study]
+    deps:
+      - data/runs/main/result.json
+      - plots/curves.csv
+      - data/runs/study
+      - data/runs/main/features
+      - data/prepared/${target}
+      - clepr/common
+      - clepr/settings
+      - clepr/data
+      - clepr/stages/paths.py
+      - clepr/models
+      - clepr/report
+      - clepr/stages/results.py
+      - clepr/stages/tsne.py
+    outs:
+      - plots/tsne
+
+  figures:
+    cmd: python -m clepr.stages.figures
+    params:
+      - params.yaml:
+    deps:
+      - data/runs/main/result.json
+      - plots/curves.csv
+      - data/runs/study
+      - data/runs/main/model.safetensors
+      - data/runs/main/features
+      - data/runs/main/groups.csv
+      - data/prepared/${target}
+      - clepr/common
+      - clepr/settings
+      - clepr/data
+      - clepr/stages/paths.py
+      - clepr/models
+      - clepr/evaluation
+      - clepr/report
+      - clepr/stages/results.py
+      - clepr/stages/figures.py
+    outs:
+      - plots/figures
+      - plots/private: {push: false}
+
+  report:
+    cmd: python -m clepr.stages.report
+    params:
+      - params.yaml:
+    deps:
+      - data/runs/main/result.json
+      - plots/curves.csv
+      - data/runs/study
+      - metrics/tables
+      - plots/figures
+      - plots/private
+      - plots/tsne
+      - clepr/common
+      - clepr/settings
+      - clepr/data
+      - clepr/stages/paths.py
+      - clepr/report
+      - clepr/stages/results.py
+      - clepr/stages/report.py
+    outs:
+      - plots/report.html: {push: false}
+
+plots:
+  - mAP: {x: epoch, y: {plots/curves.csv: mAP}}
+  - loss: {x: epoch, y: {plots/curves.csv: loss}}
+  - loss terms: {x: epoch, y: {plots/curves.csv: [ce, ce_soft, triplet, triplet_soft, contrast]}}
+  - share kept: {x: epoch, y: {plots/curves.csv: kept_share}}
+  - clusters: {x: epoch, y: {plots/curves.csv: [clusters, unclustered]}}

@@ -1,0 +1,31 @@
+import os
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side, and some fork
+
+import pytest
+
+from tests.helpers import adapted, tiny_params, write_weights
+
+
+@pytest.fixture(scope="session")
+def weights(tmp_path_factory):
+    return write_weights(tmp_path_factory.mktemp("weights") / "tiny.safetensors")
+
+
+@pytest.fixture
+def params(weights):
+    return lambda **overrides: tiny_params(weights, **overrides)
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("DVC_ROOT", raising=False)
+
+
+@pytest.fixture(scope="session")
+def model_path(weights, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        return adapted(tiny_params(weights, method="camera_contrast", source="none"), folder) / "model.safetensors"

@@ -1,0 +1,139 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import timm
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+from typer.testing import CliRunner
+
+from clepr.cli import app
+from clepr.data.listing import split_counts
+from clepr.data.prepared import Prepared
+from clepr.project.presets import ADAPTING, TEACHING, preset_params
+from clepr.settings.fields import overlay
+from clepr.settings.params import main_run
+from clepr.training.runs import adapt, pretrain
+
+ROOT = Path(__file__).parents[1]
+REFERENCE = ROOT / "tests" / "reference"
+SIZE = (32, 16)
+SHORT = {"epochs": 2, "steps": 2, "batch_size": 16, "bn_group": 8, "warmup_epochs": 0, "decay_epochs": []}
+
+
+def reference(name):
+    return {key: torch.from_numpy(value) for key, value in np.load(REFERENCE / f"{name}.npz").items()}
+
+
+def write_weights(path, backbone="test_resnet"):
+    """Random weights from NumPy's generator, whose stream does not change with torch or timm."""
+    rng = np.random.default_rng(0)
+    state = timm.create_model(backbone, num_classes=0).state_dict()
+    for name, tensor in sorted(state.items()):
+        if tensor.ndim > 1:
+            tensor.copy_(torch.from_numpy(rng.normal(0, (2 / tensor[0].numel()) ** 0.5, tensor.shape)))
+        elif name.endswith("weight"):
+            tensor.fill_(1)
+    save_file(state, path)
+    return path
+
+
+def shrunk(params, weights):
+    for values in (
+        {"network": {"backbone": "test_resnet", "weights": str(weights)}, "precision": "float32"},
+        {"size": {"person": SIZE, "vehicle": [24, 24]}},
+        {"demo": {"identities": 10, "test_identities": 5, "cameras": 2, "shots": 3}},
+        dict.fromkeys(("pretrain", *ADAPTING), SHORT),
+        {name: {"clusters": 8} for name in TEACHING},
+        {name: {"k1": 6, "k2": 2, "min_points": 3} for name in ("spcl", "cluster_contrast")},
+    ):
+        params = overlay(params, values)
+    return params
+
+
+def tiny_params(weights, **overrides):
+    task = {"sets": {"a": {"path": "a"}, "b": {"path": "b"}}, "source": "a", "target": "b"}
+    return main_run(overlay(overlay(shrunk(preset_params("demo"), weights), task), overrides))
+
+
+def blobs(rng, count, size=SIZE):
+    coarse = rng.integers(0, 256, (count, 4, 2, 3))
+    return coarse.repeat(size[0] // 4, 1).repeat(size[1] // 2, 2)
+
+
+def synthetic(identities=10, shots=6, cameras=2, tested=4, seed=0, noise=20, size=SIZE):
+    """A prepared set in memory, where each identity is a pattern of colours."""
+    rng = np.random.default_rng(seed)
+    rows = [
+        (f"{who}_{shot}.png", who, shot % cameras if cameras else "", split)
+        for split, people, own_shots in (
+            ("train", range(identities), range(shots)),
+            ("query", range(identities, identities + tested), range(1)),
+            ("gallery", range(identities, identities + tested), range(1, 4)),
+        )
+        for shot in own_shots
+        for who in people
+    ]
+    manifest = pd.DataFrame(rows, columns=["path", "identity", "camera", "split"])
+    pixels = blobs(rng, identities + tested, size)[manifest.identity.to_numpy(int)]
+    pixels = (pixels + rng.normal(0, noise, pixels.shape)).clip(0, 255).astype(np.uint8)
+    manifest = manifest.astype(str).assign(hash=manifest.path)
+    layout = "folder" if rows else "none"
+    facts = {"layout": layout, "kind": "person", "benchmark": None, "published": None, "differences": []}
+    return Prepared(manifest, pixels, facts | {"splits": split_counts(manifest)})
+
+
+def adapted(run, folder, target=None):
+    """Pre-train if that is not done yet, and adapt. Returns the run's folder."""
+    source = synthetic(0, tested=0) if run.source == "none" else synthetic(seed=1)
+    if not (folder / "pretrained" / "done").exists():
+        pretrain(run, source, folder / "pretrained")
+        (folder / "pretrained" / "done").touch()
+    adapt(run, source, target or synthetic(), folder / "pretrained", folder / "run", folder / "run" / "curves.csv")
+    return folder / "run"
+
+
+def model_bytes(run, folder, target=None):
+    return (adapted(run, folder, target) / "model.safetensors").read_bytes()
+
+
+def write_image(path, seed=0, size=(32, 16)):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(blobs(np.random.default_rng(seed), 1, size)[0].astype(np.uint8)).save(path)
+    return path
+
+
+def clepr(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def refusal(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 1, result.output
+    assert result.stderr.count("error: ") == 1
+    return result.stderr
+
+
+def environment(**extra):
+    return os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"} | extra
+
+
+def shell(command, folder, check=True, **extra):
+    result = subprocess.run(
+        command,
+        shell=True,
+        cwd=folder,
+        env=environment(**extra),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=600,
+    )
+    assert (result.returncode == 0) == check, result.stdout
+    return result.stdout

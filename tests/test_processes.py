@@ -1,0 +1,48 @@
+import pytest
+import torch
+
+from clepr.common.errors import InputError
+from clepr.settings.methods import CLEPR, SPCL
+from clepr.training.processes import check_groups, launch
+from tests.helpers import ROOT, adapted, shell, tiny_params
+from tests.worker import CASES, record
+
+pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="these use gloo, on CPUs")
+
+
+@pytest.fixture(scope="module")
+def start(weights, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("processes")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        adapted(tiny_params(weights, method="source_only"), folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def ranks(weights, start):
+    command = f"torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node 2 -m tests.worker {weights} {start}"
+    shell(command, start, PYTHONPATH=str(ROOT))
+    return [torch.load(start / f"rank{rank}.pt") for rank in (0, 1)]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_two_processes_take_the_steps_of_one(case, ranks, weights, start):
+    alone, first, second = record(weights, start, case), ranks[0][case], ranks[1][case]
+    assert (first["gradients"] - alone["gradients"]).norm() < 1e-4 * alone["gradients"].norm()
+    assert first["curves"] == [pytest.approx(row, rel=1e-3) for row in alone["curves"]]
+    torch.testing.assert_close(first["state"], alone["state"], atol=1e-3, rtol=1e-3)
+    torch.testing.assert_close(first["state"], second["state"], atol=0, rtol=0)
+
+
+def test_a_count_that_would_split_a_group_is_refused():
+    check_groups(SPCL, "spcl", 4)
+    for settings, section, count in ((SPCL, "spcl", 3), (SPCL, "spcl", 8), (CLEPR, "clepr", 2)):
+        with pytest.raises(InputError, match=rf"`{section}\.bn_group`"):
+            check_groups(settings, section, count)
+
+
+def test_a_dead_rank_stops_the_job(params, weights, start, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    with pytest.raises(InputError, match=r"Process \d stopped"):
+        launch(params(processes=2), "tests.worker", [str(weights), str(start), "die"])

@@ -1,0 +1,87 @@
+import dataclasses
+
+import pytest
+import yaml
+
+from clepr.common.errors import InputError
+from clepr.project.params_text import params_text
+from clepr.project.plan import Options, plan_project
+from clepr.project.presets import preset_params, suited_to
+from clepr.settings.params import main_run, parse_params, read_params, study_run
+from clepr.training.loop import learning_rate
+from tests.helpers import ROOT
+
+LEAST = {"sets": {"a": {"path": "a"}}, "target": "a"}
+RUN = {"method": "clepr", "source": "none", "target": "a"}
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"sead": 1}, "`sead` is not a setting. Did you mean `seed`"),
+        ({"clepr": {"epoch": 1}}, "`clepr.epoch` is not a setting. Did you mean `epochs`"),
+        ({"sets": {"a": {"pth": "a"}}}, "`sets.a.pth`.*`path`"),
+        ({"p0": 1.5}, r"`p0` must be a number or null \(above 0 and at most 1\), not 1.5"),
+        ({"p0": float("nan")}, "`p0` must be"),
+        ({"seed": True}, "`seed` must be a whole number"),
+        ({"spcl": {"epochs": 2.5}}, "`spcl.epochs` must be a whole number"),
+        ({"spcl": 3}, "`spcl` must hold"),
+        ({"size": {"person": [128]}}, "`size.person` must be a list of 2"),
+        ({"method": "clpr"}, "`method` must be `clepr` or"),
+        ({"method": "spcl", "p0": 0.3}, "`p0` is a setting of clepr and p2lr, not of spcl"),
+        ({"method": "mmt", "p0": 0.3}, "not of mmt"),
+        ({"target": "b"}, "`target` must name one of the sets"),
+        ({"clepr": {"bn_group": 24}}, "multiple of `clepr.bn_group`"),
+        ({"network": {"ibn": True}}, "needs `network.weights`"),
+        ({"sets": {"a; rm": {"path": "a"}}}, "must be a letter followed by"),
+        ({"study": {"x": RUN}}, "study.x: add its source `none` to `study_sources`"),
+        ({"study": {"x": {"method": "mmt"}}}, "study.x: `source` is missing"),
+        ({"study": {"x": RUN | {"spcl": {"k1": 3}}}}, "`spcl` cannot be set by a run of clepr"),
+        ({"study": {"x": RUN | {"clepr": {"p0": 3}}}}, "study.x: `clepr.p0` must be"),
+    ],
+)
+def test_a_bad_setting_is_refused_by_name(values, message):
+    with pytest.raises(InputError, match=message):
+        parse_params(LEAST | values)
+
+
+def test_numbers_are_read_as_dvc_writes_them():
+    assert parse_params(LEAST | yaml.safe_load("clepr: {lr: 1e-05}")).clepr.lr == 1e-5
+
+
+def test_p0_is_the_methods_own_until_it_is_set():
+    own = [main_run(parse_params(LEAST | {"method": method})).method_settings.p0 for method in ("clepr", "p2lr")]
+    assert own == [0.1, 0.3]
+    assert main_run(parse_params(LEAST | {"p0": 0.7})).clepr.p0 == 0.7
+
+
+def test_study_runs_never_read_the_main_experiment():
+    study = {"study": {"x": RUN}, "study_sources": ["none"]}
+    changed = {"method": "p2lr", "source": "a", "p0": 0.9, "seed": 5}
+    assert study_run(parse_params(LEAST | study | changed), "x") == study_run(parse_params(LEAST | study), "x")
+
+
+def test_the_checkout_is_the_demo_project():
+    params = plan_project(Options()).params
+    assert (ROOT / "params.yaml").read_text("utf-8") == params_text(params)
+    assert read_params(ROOT / "params.yaml") == params
+
+
+def test_the_first_release_of_params_still_opens_whole():
+    path = ROOT / "tests" / "stored" / "params-1.yaml"
+    read = dataclasses.asdict(read_params(path))
+    for key, value in yaml.safe_load(path.read_bytes()).items():
+        found = yaml.safe_load(yaml.safe_dump(read[key]))
+        if key not in ("sets", "csv_sets"):
+            assert ({name: found[name] for name in value} if isinstance(value, dict) else found) == value
+
+
+def test_schedules_suit_the_size():
+    small, usual, large = (suited_to(preset_params("cpu"), images).clepr for images in (300, 10_000, 10**6))
+    assert (small.steps, usual.steps, large.steps) == (25, 100, 6400)
+    assert (small.clusters, small.teacher_momentum) == ("auto", 0.96)
+
+
+def test_the_pretraining_rate_warms_up_and_decays():
+    rates = [learning_rate(preset_params("paper").pretrain, 100 * epoch) for epoch in (0, 10, 39, 40, 70)]
+    assert rates == pytest.approx([3.5e-6, 3.5e-4, 3.5e-4, 3.5e-5, 3.5e-6])
