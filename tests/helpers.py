@@ -89,7 +89,7 @@ def synthetic(identities=10, shots=6, cameras=2, tested=4, seed=0, noise=20, siz
 
 def adapted(run, folder, target=None):
     """Pre-train if that is not done yet, and adapt. Returns the run's folder."""
-    source = synthetic(0, tested=0) if run.source == "none" else synthetic(seed=1)
+    source = synthetic(0, tested=0, size=run.size.person) if run.source == "none" else synthetic(seed=1)
     if not (folder / "pretrained" / "done").exists():
         pretrain(run, source, folder / "pretrained")
         (folder / "pretrained" / "done").touch()

@@ -72,7 +72,7 @@ def test_hinge_triplet_equals_a_loop(seed):
     for anchor, label in zip(features, labels, strict=True):
         distance = (features - anchor).norm(dim=1)
         each.append(max(distance[labels == label].max() - distance[labels != label].min() + 0.3, 0))
-    assert triplet(features, labels, 0.3) == pytest.approx(sum(each) / 12, abs=1e-3)
+    assert triplet(features, labels, 0.3).item() == pytest.approx(float(sum(each)) / 12, abs=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(5))

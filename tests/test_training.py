@@ -97,7 +97,7 @@ def test_with_few_labels_the_batch_shrinks_and_the_log_says_so(params, tmp_path,
 
 @pytest.mark.parametrize("method", ["spcl", "cluster_contrast"])
 @pytest.mark.parametrize(
-    ("bad", "found"), [({"radius": 0.03, "k2": 1, "min_points": 6}, "no cluster"), ({"k1": 60}, "one cluster")]
+    ("bad", "found"), [({"radius": 0.03, "k1": 4, "k2": 1, "min_points": 5}, "no cluster"), ({"k1": 60}, "one cluster")]
 )
 def test_useless_clusters_stop_the_run_with_advice_that_works(method, bad, found, params, tmp_path):
     with pytest.raises(InputError, match=found) as error:

@@ -1,5 +1,6 @@
 """The `clepr` command. Each sub-command imports what it needs when it runs, so that `--help` is quick."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -9,7 +10,8 @@ from clepr.cli import project, use
 from clepr.common.command import command
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for function in (project.init, project.inspect, use.embed, use.search, use.group, use.export):
+COMMANDS: list[Callable[..., None]] = [project.init, project.inspect, use.embed, use.search, use.group, use.export]
+for function in COMMANDS:
     app.command()(command(function))
 
 

@@ -34,7 +34,7 @@ def _boxes(rng: np.random.Generator, count: int, size: tuple[int, int], chance: 
     area = rng.uniform(*PATCH_AREA, (count, PATCH_TRIES)) * size[0] * size[1]
     aspect = rng.uniform(*PATCH_ASPECT, (count, PATCH_TRIES))
     shapes = np.sqrt(np.stack([area * aspect, area / aspect], axis=-1)).round()
-    fits = (shapes < size).all(-1)
+    fits = (shapes[..., 0] < size[0]) & (shapes[..., 1] < size[1])
     shape = shapes[np.arange(count), fits.argmax(1)] * (fits.any(1) & (rng.random(count) < chance))[:, None]
     corner = np.floor(rng.random((count, 2)) * (size - shape + 1))
     return np.concatenate([corner, corner + shape], axis=1)

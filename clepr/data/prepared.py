@@ -68,7 +68,7 @@ def prepare(data_set: DataSet, sizes: Sizes, folder: Path) -> None:
 
 
 def prepare_empty(sizes: Sizes, folder: Path) -> None:
-    facts = {"layout": "none", "kind": "person", "benchmark": None, "splits": {}, "differences": []}
+    facts: dict[str, Any] = {"layout": "none", "kind": "person", "benchmark": None, "splits": {}, "differences": []}
     _write(folder, pd.DataFrame(columns=[*COLUMNS, "hash"]), folder, sizes.person, facts)
 
 

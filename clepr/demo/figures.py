@@ -77,7 +77,7 @@ def draw_person(canvas: ImageDraw.ImageDraw, person: Person, rng: random.Random)
         limb((elbow, 41), (hand, 63), person.top if person.long_sleeves else person.skin, 6)
         limb((side * half, 23), (elbow, 43), person.top, 7)
     canvas.rounded_rectangle(box(-half, 20, half, 65), 4, person.top)
-    trims = {
+    trims: dict[str, list[tuple[float, float, float, float]]] = {
         "plain": [],
         "hoops": [(-half, y, half, y + 4) for y in (28, 40, 52)],
         "stripe": [(-3, 21, 3, 65)],

@@ -11,7 +11,6 @@ from clepr.common.threads import blocks
 
 SCORES_PER_BLOCK = 2**25
 RANKS = 50
-TIE = 1e-6  # rounding in a matrix product tells equal vectors apart by about this much
 
 
 @dataclass(frozen=True)
@@ -43,10 +42,12 @@ def score(
     same, true = matches(len(query), len(gallery), query_ids, gallery_ids, query_cameras, gallery_cameras)
     precisions = np.full(len(query), np.nan)
     first_ranks = np.zeros(len(query), np.int64)
+    copies, originals = _copies(gallery)
     for block in blocks(len(query), max(SCORES_PER_BLOCK // len(gallery), 64)):
         for row, similarity in enumerate(query[block] @ gallery.T, block.start):
             if len(true[row]):
-                hits = -np.sort(-similarity[true[row]]) - TIE
+                similarity[copies] = similarity[originals]
+                hits = -np.sort(-similarity[true[row]])
                 similarity[same[row]] = -np.inf
                 wrong = np.sort(similarity[similarity >= hits[-1]])
                 found = np.arange(1, len(hits) + 1)
@@ -75,14 +76,22 @@ def matches(
     return same, true
 
 
+def _copies(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows equal to an earlier one, and those. A matrix product may round them apart, which would hide a tie."""
+    seen: dict[int, int] = {}
+    first = np.array([seen.setdefault(hash(row.tobytes()), number) for number, row in enumerate(rows)])
+    copies = np.flatnonzero(first != np.arange(len(rows)))
+    return copies, first[copies]
+
+
 def _unit_rows(values: Any, name: str) -> np.ndarray:
     try:
         rows = np.asarray(values.detach().cpu().float() if hasattr(values, "detach") else values, np.float32)
     except (TypeError, ValueError):
-        rows = np.empty(0)
+        rows = np.empty(0, np.float32)
     if rows.ndim != 2 or not rows.size or not np.isfinite(norms := np.einsum("ij,ij->i", rows, rows)).all():
         raise InputError(f"`{name}` must be a table of finite numbers, with one row for each image.")
-    return rows if np.allclose(norms, 1, 0, TIE) else rows / np.sqrt(norms).clip(1e-12)[:, None]
+    return rows if np.allclose(norms, 1, 0, 1e-6) else rows / np.sqrt(norms).clip(1e-12)[:, None]
 
 
 def _one_numbering(own: Any, others: Any, queries: int, gallery: int, what: str) -> tuple[np.ndarray, np.ndarray]:

@@ -22,7 +22,7 @@ def jaccard_graph(features: Any, k1: int = 30, k2: int = 6, radius: float = 0.65
     Fit for `sklearn.cluster.DBSCAN(eps, metric="precomputed")` with `eps` up to `radius`.
     """
     if not isinstance(features, Tensor):
-        features = torch.from_numpy(np.require(features, np.float32, "CW"))
+        features = torch.from_numpy(np.require(features, np.float32, ["C", "W"]))
     if features.ndim != 2 or not features.numel() or not features.sum(1).isfinite().all():
         raise InputError("`features` must be a table of finite numbers, with one row for each image.")
     if k1 < 1 or k2 < 1 or not 0 <= radius < 1:

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from typing import Any
 
 import faiss
 import numpy as np
@@ -40,7 +41,7 @@ def nearest(queries: Tensor, base: Tensor, k: int) -> np.ndarray:
 
 def nearest_by_index(queries: Tensor, base: Tensor, k: int) -> np.ndarray:
     cells = 2 * math.isqrt(len(base))
-    index = faiss.index_factory(base.shape[1], f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT)
+    index: Any = faiss.index_factory(base.shape[1], f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT)
     index.cp.max_points_per_centroid = 64
     index.train(base.numpy())
     index.add(base.numpy())

@@ -99,7 +99,8 @@ class Mmt(Method):
     @torch.no_grad()
     def after_step(self, step: int) -> None:
         momentum = min(1 - 1 / (step + 1), self.settings.teacher_momentum)
-        torch._foreach_lerp_(*self.averaged, 1 - momentum)
+        teachers, students = self.averaged
+        torch._foreach_lerp_(teachers, students, 1 - momentum)
 
     def current(self) -> Encoder:
         return self.teacher_encoders[0]

@@ -27,10 +27,11 @@ class GroupedBatchNorm(_BatchNorm):
     def _check_input_dim(self, input: Tensor) -> None:
         pass
 
-    def forward(self, input: Tensor) -> Tensor:
+    def forward(self: Any, input: Tensor) -> Tensor:
         groups, rest = divmod(len(input), self.size)
         if not self.training or groups < 2 or rest:
             return self.act(super().forward(input))
+        self.num_batches_tracked.add_(1)
         normalise = self._as_formula if torch.compiler.is_compiling() else self._by_kernels
         return self.act(normalise(input, groups))
 

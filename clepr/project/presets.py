@@ -39,7 +39,7 @@ PRESETS: dict[str, list[dict[str, Any]]] = {
 }
 DEMO_SETS = {name: {"path": f"data/demo/{name}"} for name in ("day", "dusk")}
 DEMO_TASK = {"source": "day", "target": "dusk"}
-DEMO_STUDY = {
+DEMO_STUDY: dict[str, dict[str, Any]] = {
     "clepr_p0_05": {"method": "clepr", **DEMO_TASK, "p0": 0.5},
     "clepr_l1": {"method": "clepr", **DEMO_TASK, "clepr": {"contrast": "l1"}},
     "clepr_l3": {"method": "clepr", **DEMO_TASK, "clepr": {"contrast": "l3"}},

@@ -87,6 +87,6 @@ def _lowest_cosine(encoder: Encoder, content: bytes) -> float:
     for count, shape in ((1, (width, height)), (3, (width // 2 + 1, height // 2)), (5, (2 * width, 3 * height))):
         images = [Image.fromarray(rng.integers(0, 256, (8, 4, 3), np.uint8)).resize(shape) for _ in range(count)]
         expected = encoder(torch.from_numpy(np.stack([decode(image, size) for image in images]))).embedding
-        found = session.run(None, {"images": np.stack(images)})[0]
+        found = session.run(None, {"images": np.array(images)})[0]
         cosines.append((expected.numpy() * found).sum(1).min())
     return float(np.min(cosines))

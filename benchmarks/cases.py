@@ -1,0 +1,41 @@
+"""Everything that is timed, by name."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import torch
+
+from benchmarks import embeddings, networks
+from benchmarks.commands import commands
+from benchmarks.measure import Measured, peak_gb
+from clepr.project.presets import ADAPTING
+
+PRESETS = ("cpu", "paper")
+COMPILED = ("spcl", "clepr") if torch.cuda.is_available() else ()
+CASES: dict[str, Callable[[], Iterator[Measured]]] = {
+    **{f"plain-{preset}": partial(networks.plain, preset) for preset in PRESETS},
+    **{f"extraction-{preset}": partial(networks.extraction, preset) for preset in PRESETS},
+    **{
+        f"step-{name}-{preset}": partial(networks.step, name, preset)
+        for preset in PRESETS
+        for name in ("pretrain", *ADAPTING)
+    },
+    **{f"compiled-{name}": partial(networks.step, name, "paper", compiled=True) for name in COMPILED},
+    "kmeans": partial(embeddings.centres, 12_936, 2048, 700),
+    "labelling-small": partial(embeddings.labelling, 12_936, 2048),
+    "labelling-large": partial(embeddings.labelling, 130_000, 256),
+    "labelling-million": partial(embeddings.labelling, 1_000_000, 256),
+    "index": partial(embeddings.index, 130_000, 256),
+    "scoring-small": partial(embeddings.scoring, 3368, 15_913, 2048),
+    "scoring-large": partial(embeddings.scoring, 20_000, 110_000, 256),
+    **{f"search-{dimensions}": partial(embeddings.searching, 100_000, dimensions) for dimensions in (512, 2048)},
+    "commands-small": partial(commands, 20),
+    "commands-large": partial(commands, 500),
+}
+
+
+def measure(name: str) -> list[Measured]:
+    rows = list(CASES[name]())
+    for row in rows:
+        row.peak_gb = row.peak_gb or peak_gb()
+    return rows
