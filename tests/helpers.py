@@ -1,4 +1,6 @@
 import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,9 +16,10 @@ from typer.testing import CliRunner
 from clepr.cli import app
 from clepr.data.listing import split_counts
 from clepr.data.prepared import Prepared
+from clepr.project.params_text import params_text
 from clepr.project.presets import ADAPTING, TEACHING, preset_params
 from clepr.settings.fields import overlay
-from clepr.settings.params import main_run
+from clepr.settings.params import main_run, read_params
 from clepr.training.runs import adapt, pretrain
 
 ROOT = Path(__file__).parents[1]
@@ -137,3 +140,27 @@ def shell(command, folder, check=True, **extra):
     )
     assert (result.returncode == 0) == check, result.stdout
     return result.stdout
+
+
+def copy_checkout(folder):
+    """The checkout's own files as they are now, in a new git repository."""
+    for name in ("dvc.yaml", "params.yaml", "pyproject.toml", "README.md", ".gitignore", ".dvcignore"):
+        shutil.copy(ROOT / name, folder)
+    shutil.copytree(ROOT / "clepr", folder / "clepr", symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(ROOT / ".dvc", folder / ".dvc", ignore=shutil.ignore_patterns("cache", "tmp"))
+    shell("git init -q && git config user.name test && git config user.email test@localhost", folder)
+    commit(folder)
+    return folder
+
+
+def commit(folder):
+    shell("git add -A && git commit -q --allow-empty -m test", folder)
+
+
+def edit_params(folder, change):
+    path = folder / "params.yaml"
+    path.write_text(params_text(change(read_params(path))), "utf-8")
+
+
+def stages_run(output):
+    return set(re.findall(r"Running stage '(.*)'", output))

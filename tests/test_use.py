@@ -18,7 +18,7 @@ from clepr.settings.schema import DataSet
 from clepr.training.engine import Engine
 from clepr.training.extraction import extract_splits
 from clepr.use.groups import find_groups
-from tests.helpers import ROOT, clepr, refusal, synthetic
+from tests.helpers import ROOT, adapted, clepr, refusal, synthetic
 from tests.test_labels import clumps, same_partition
 
 
@@ -31,7 +31,10 @@ def crops():
     return Path("crops")
 
 
-def test_every_way_to_embed_agrees(model_path, crops, params):
+def test_every_way_to_embed_agrees(crops, params, tmp_path):
+    # ImageNet's weights, because a random network's few live features exaggerate bfloat16's rounding.
+    run = params(method="camera_contrast", source="none", network={"backbone": "resnet18.tv_in1k", "weights": None})
+    model_path = adapted(run, tmp_path) / "model.safetensors"
     before = sorted(crops.iterdir())
     clepr("embed", model_path, crops, "--out", "f.npz")
     clepr("export", model_path, "--out", "m.onnx")

@@ -49,21 +49,20 @@ def init(
     from clepr.project.plan import Options, plan_project
 
     check_folder(folder)
-    folders = [each and each.value for each in (source_folders, target_folders)]
     options = Options(
-        preset,
-        method,
-        source,
-        target,
-        data,
-        folders[0],
-        folders[1],
-        camera_pattern,
-        kind.value,
-        weights,
-        ibn_weights,
-        ablations,
-        seeds,
+        preset=preset,
+        method=method,
+        source=source,
+        target=target,
+        source_folders=source_folders and source_folders.value,
+        target_folders=target_folders and target_folders.value,
+        camera_pattern=camera_pattern,
+        kind=kind.value,
+        weights=weights,
+        data=data,
+        ibn_weights=ibn_weights,
+        ablations=ablations,
+        seeds=seeds,
     )
     plan = plan_project(options)
     create_project(folder, plan)

@@ -79,10 +79,9 @@ def estimate_statistics(encoder: Encoder, batches: Iterable[Tensor], dtype: torc
     """Replace the running statistics by their mean over `batches`."""
     momenta = {norm: norm.momentum for norm in batchnorms(encoder)}
     encoder.train()
-    with torch.compiler.set_stance("force_eager"):
-        for count, pixels in enumerate(batches, 1):
-            for norm in momenta:
-                norm.momentum = 1 / count
-            encoder(pixels, dtype)
+    for count, pixels in enumerate(batches, 1):
+        for norm in momenta:
+            norm.momentum = 1 / count
+        encoder.forward(pixels, dtype)  # past torch.compile, which would compile anew for each momentum
     for norm, momentum in momenta.items():
         norm.momentum = momentum

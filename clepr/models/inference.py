@@ -33,8 +33,7 @@ class Embedder:
 
     @torch.no_grad()
     def __call__(self, pixels: Tensor) -> Tensor:
-        with torch.compiler.set_stance("force_eager"):
-            return self.encoder(pixels, self.dtype).embedding
+        return self.encoder(pixels, self.dtype).embedding
 
 
 def place(module: Any, device: torch.device) -> None:

@@ -1,5 +1,6 @@
 """Fill the papers' tables. A published figure stands beside a measured one only where data and settings are equal."""
 
+import math
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -48,55 +49,49 @@ def all_tables(results: list[Result], params: Params) -> list[Table]:
 def _table(name: str, title: str, rows: list[Row], note: str = "") -> Table:
     columns = [column for column in COLUMNS if any(row.get(column) for row in rows)]
     if "Published mAP" in columns:
-        note = "Published figures are the authors', of their best epoch on the test split. Ours are of the last epoch."
+        note = "Ours are of the last epoch. The code of CLEPR, P2LR, MMT and SpCL reports the best on the test split."
     return Table(name, title, columns, [[row.get(column, "") for column in columns] for row in rows], note)
 
 
 def _rows(spec: TableSpec, groups: list[Repeats], params: Params) -> list[Row]:
     published = [(row, _papers_run(row, groups)) for row in published_rows() if row.table == spec.name]
     shown = [group for _, group in published]
+
+    def own_rows(task: Task, variants: list[Variant]) -> list[Row]:
+        return [_row(task, each.label, _own_run(each, task, groups, params), spec.on_source) for each in variants]
+
     rows = []
     for task, (first, *_) in by_task([group[0] for group in groups]).items():
         variants = [variant for variant in spec.variants if task[0] != NO_SOURCE or not variant.needs_source]
         found = [_own_run(variant, task, groups, params) for variant in variants]
         made = {id(group): group for group in found if group and _scores(group, spec.on_source)}
         if _belongs(spec, first) and len(made) > spec.is_sweep and any(group not in shown for group in made.values()):
-            rows += [
-                _row(task, variant.label, group, spec.on_source) for variant, group in zip(variants, found, strict=True)
-            ]
+            rows += own_rows(task, variants)
     rows += [_row((row.source, row.target), row.label, group, published=row) for row, group in published]
-    return rows or [
-        _row(groups[0][0].task, each.label, _own_run(each, groups[0][0].task, groups, params), spec.on_source)
-        for each in spec.variants
-    ]
+    return rows or own_rows(groups[0][0].task, spec.variants)
 
 
 def _belongs(spec: TableSpec, result: Result) -> bool:
     """SpCL's three main tables share out the tasks among them. The oracle is no task of its own."""
     source, target = result.task
     own = spcl_table(source != NO_SOURCE, result.record["sets"]["target"]["kind"] == "vehicle")
-    return source != target and (
-        spec.name == own or spec.name not in ("spcl_adaptation", "spcl_unsupervised", "spcl_vehicles")
-    )
+    is_shared_out = spec.name in ("spcl_adaptation", "spcl_unsupervised", "spcl_vehicles")
+    return source != target and (spec.name == own or not is_shared_out)
 
 
 def _papers_run(row: Published, groups: list[Repeats]) -> Repeats | None:
     if row.variant is None:
         return None
     base = papers_params(row.target)
-    return next(
-        (g for g in groups if g[0].papers_task() == (row.source, row.target) and g[0].is_variant(row.variant, base)),
-        None,
-    )
+    on_task = (group for group in groups if group[0].papers_task() == (row.source, row.target))
+    return next((group for group in on_task if group[0].is_variant(row.variant, base)), None)
 
 
 def _own_run(variant: Variant, task: Task, groups: list[Repeats], params: Params) -> Repeats | None:
     """At the project's settings, or at those with the epoch's length that SpCL has for this target."""
     wanted = (task[1], task[1]) if variant.is_oracle else task
-    for base in (
-        params,
-        *(overlay(params, {"spcl": {"steps": steps}}) for steps in (2 * params.spcl.steps, -(-params.spcl.steps // 2))),
-    ):
+    for factor in (1, 2, 0.5):
+        base = overlay(params, {"spcl": {"steps": math.ceil(factor * params.spcl.steps)}})
         for group in groups:
             if group[0].task == wanted and group[0].is_variant(variant, base):
                 return group
@@ -119,9 +114,8 @@ def _row(
     row = {"Task": task_name(task), "Setting": label, "mAP": "no labels" if group else NOT_RUN}
     scores = _scores(group, on_source) if group else []
     if scores:
-        row |= {HEADINGS[name]: _spread([each[name] for each in scores]) for name in SCORES} | {
-            "Seeds": str(len(scores))
-        }
+        row |= {HEADINGS[name]: _spread([each[name] for each in scores]) for name in SCORES}
+        row["Seeds"] = str(len(scores))
     if published:
         row["Note"] = published.note
         for name, value in published.scores.items():

@@ -90,9 +90,7 @@ class Trainer:
                 self.check_finite(torch.stack(terms), epoch)
         self.check_finite(torch.stack(terms), epoch)
         processes.average_statistics(method)
-        if not torch.stack(
-            [tensor.isfinite().all().to(method.device) for tensor in method.state_dict().values()]
-        ).all():
+        if not torch.stack([tensor.isfinite().all() for tensor in method.state_dict().values()]).all():
             raise self.diverged("A weight", epoch, settings.steps - 1)
         if method.resets_optimizer:
             self.optimizer.state.clear()
@@ -101,9 +99,8 @@ class Trainer:
 
     def gradients(self, drawn: list[Drawn]) -> Tensor:
         self.optimizer.zero_grad()
-        terms = self.forward(
-            *(feed.batch(each, self.engine.dtype) for feed, each in zip(self.feeds, drawn, strict=True))
-        )
+        batches = [feed.batch(each, self.engine.dtype) for feed, each in zip(self.feeds, drawn, strict=True)]
+        terms = self.forward(*batches)
         terms["loss"].backward()
         self.names = list(terms)
         return torch.stack(list(terms.values())).detach()

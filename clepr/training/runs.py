@@ -23,7 +23,7 @@ from clepr.models.encoder import Encoder, imagenet_encoder
 from clepr.models.inference import place
 from clepr.models.model_file import read_model, save_model
 from clepr.settings.params import resolved
-from clepr.settings.schema import Params, Size
+from clepr.settings.schema import NO_SOURCE, Params, Size
 from clepr.training import processes
 from clepr.training.engine import Engine
 from clepr.training.loop import Row, Trainer
@@ -32,19 +32,8 @@ from clepr.training.resume import resumable, run_key
 
 NETWORKS = (0, 1)
 # `dvc plots` fails on a missing column, so every method writes these.
-PLOTTED = [
-    "epoch",
-    "loss",
-    "ce",
-    "ce_soft",
-    "triplet",
-    "triplet_soft",
-    "contrast",
-    "kept_share",
-    "clusters",
-    "unclustered",
-    "mAP",
-]
+PLOTTED = ["epoch", "loss", "ce", "ce_soft", "triplet", "triplet_soft", "contrast"]
+PLOTTED += ["kept_share", "clusters", "unclustered", "mAP"]
 
 
 def network_path(folder: Path, number: int) -> Path:
@@ -68,9 +57,8 @@ def pretrain(run: Params, source: Prepared, folder: Path) -> None:
             torch.manual_seed(seed)
             task = _task(run, engine, labelled.images, labelled, seed, folder)
             method = Supervised(run.pretrain, task)
-            curves = Trainer(method, engine, f"pretrain {number + 1}").run(
-                checkpoint.named(f"network{number}"), monitor
-            )
+            trainer = Trainer(method, engine, f"network{number + 1}")
+            curves = trainer.run(checkpoint.named(f"network{number}"), monitor)
             threshold = _threshold(engine, method.current(), labelled.images, labelled.labels, "the source's labels")
             if not processes.rank():
                 save_model(network_path(folder, number), method.current(), settings, threshold)
@@ -107,7 +95,7 @@ def adapt(run: Params, source: Prepared, target: Prepared, pretrained: Path, fol
 
 def pretrained_encoder(run: Params, folder: Path, number: int, size: Size) -> Encoder:
     # With no source the stored network may have another image size than the target, and is ImageNet's anyway.
-    if run.source == "none":
+    if run.source == NO_SOURCE:
         return imagenet_encoder(run.network, size)
     return read_model(network_path(folder, number)).encoder
 

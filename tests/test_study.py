@@ -1,0 +1,161 @@
+"""`clepr init`'s studies, and the tables that the demo leaves empty."""
+
+import csv
+import io
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from dvc.repo import Repo
+
+from clepr.data.benchmarks import BENCHMARKS as PUBLISHED_SETS
+from clepr.report.catalogue import VEHICLES, published_rows
+from clepr.report.page import render_page
+from clepr.report.results import Result
+from clepr.report.table_formats import as_csv, as_latex, as_markdown
+from clepr.report.tables import NOT_RUN, Table, all_tables
+from clepr.settings.fields import overlay
+from clepr.settings.params import read_params, resolved, study_run
+from tests.helpers import clepr, refusal, shell, write_image
+from tests.layouts import BENCHMARKS
+
+NAMES = {name.lower(): name for name in BENCHMARKS}
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("benchmarks")
+    for write in BENCHMARKS.values():
+        write(folder)
+    (folder / "ibn.pth").touch()
+    return folder
+
+
+def initialised(*options):
+    output = clepr("init", "project", *options)
+    return read_params(Path("project/params.yaml")), output
+
+
+def finished(params, **target_facts):
+    """Each run as if it had run on complete copies, with a mAP of 50 plus twice its seed."""
+
+    def facts(name):
+        kind = "vehicle" if NAMES.get(name) in VEHICLES else "person"
+        counts = {"train": {"images": 1, "identities": 1, "cameras": 1}}
+        published = PUBLISHED_SETS[NAMES[name]].counts if name in NAMES else None
+        return {
+            "layout": "market" if name in NAMES else "none",
+            "benchmark": NAMES.get(name),
+            "kind": kind,
+            "size": getattr(params.size, kind),
+            "splits": counts if name in NAMES else {},
+            "published": published,
+            "differences": [],
+        }
+
+    results = []
+    for name in params.study:
+        run = study_run(params, name)
+        scores = dict.fromkeys(("mAP", "rank1", "rank5", "rank10"), 50.0 + 2 * run.seed)
+        record = {
+            "settings": resolved(run),
+            "sets": {"source": facts(run.source), "target": facts(run.target) | target_facts},
+            "scores": scores | ({"source": dict.fromkeys(scores, 70.0)} if run.source != "none" else {}),
+        }
+        results.append(Result(name, Path(), record, pd.DataFrame({"mAP": []})))
+    return results
+
+
+def tables_of(results, params):
+    return {table.name: pd.DataFrame(table.rows, columns=table.columns) for table in all_tables(results, params)}
+
+
+def test_the_paper_study_fills_every_published_row_and_dvc_accepts_it(root):
+    params, output = initialised("--preset", "paper", "--data", root, "--ibn-weights", root / "ibn.pth")
+    assert "estimated" in output
+    assert "Left out" not in output
+    with Repo("project") as repo:
+        stages = {stage.name: stage for stage in repo.index.graph}
+    assert {f"study@{name}" for name in params.study} <= stages.keys()
+    assert str(root / "ibn.pth") in [dep.fs_path for dep in stages["study@none_to_msmt17_spcl_ibn_true"].deps]
+    assert study_run(params, "none_to_msmt17_spcl").spcl.steps == 800
+    assert len({json.dumps(resolved(study_run(params, name))) for name in params.study}) == len(params.study)
+
+    tables = tables_of(finished(params), params)
+    for name in {row.table for row in published_rows()}:
+        rows = [row for row in published_rows() if row.table == name]
+        table = tables[name][tables[name]["Published mAP"] != ""]
+        assert table["Δ mAP"].tolist() == [f"{50 - row.scores['mAP']:+.1f}" if row.variant else "" for row in rows]
+        assert (table.mAP == NOT_RUN).tolist() == [row.variant is None for row in rows]
+    assert "Table 1 gives 80.2" in tables["clepr_5_methods"].Note.str.cat()
+    assert "12,936 images" in tables["clepr_3_data_sets"].Published.tolist()
+
+
+@pytest.mark.parametrize("reason", ["settings", "files", "size"])
+def test_nothing_is_compared_unless_data_and_settings_are_the_papers(root, reason):
+    params, _ = initialised("--preset", "paper", "--data", root)
+    if reason == "settings":
+        params = overlay(params, {name: {"epochs": 9} for name in ("clepr", "p2lr", "mmt", "spcl")})
+    facts = {"files": {"differences": ["one is missing"]}, "size": {"size": (128, 64)}}.get(reason, {})
+    tables = tables_of(finished(params, **facts), params)
+    assert not any("Δ mAP" in table for table in tables.values())
+    assert set(tables["spcl_unsupervised"].mAP) == {"50.0", NOT_RUN}
+    assert tables["spcl_unsupervised"].Seeds.tolist().count("1") == 2
+
+
+def test_runs_that_the_data_do_not_allow_are_named(root):
+    params, output = initialised("--preset", "paper", "--data", root / "Market-1501-v15.09.15")
+    assert list(params.study) == ["none_to_market1501_spcl"]
+    assert "DukeMTMC → Market1501, clepr: needs DukeMTMC" in output
+    assert "none → Market1501, spcl: needs --ibn-weights" in output
+
+
+def test_ablations_over_seeds_fill_their_tables(root):
+    params, _ = initialised("--source", root / "PersonX", "--target", root / "MSMT17_V1", "--ablations", "--seeds", 3)
+    tables = tables_of(finished(params), params)
+    for name in ("ablations", "clustering", "bounds", "temperature", "momentum", "radius_gap"):
+        assert set(tables[f"spcl_{name}"].mAP) == {"52.0 ± 2.0"}, name
+    assert set(tables["spcl_source_domain"].mAP) == {"70.0 ± 0.0"}
+    assert tables["clepr_4_contrast"].mAP.tolist() == ["52.0 ± 2.0"] * 4 + [NOT_RUN] * 8
+
+
+def test_text_stays_text_in_every_form(root):
+    table = Table("t", "A & B", ["Task", "Δ"], [["=cmd|<b>_$%\\", "-1.5"]])
+    assert list(csv.reader(io.StringIO(as_csv(table))))[1] == ["'=cmd|<b>_$%\\", "-1.5"]
+    assert r"=cmd\|\<b\>\_\$%\\" in as_markdown(table)
+    assert r"=cmd\textbar{}\textless{}b\textgreater{}\_\$\%\textbackslash{} & -1.5" in as_latex(table)
+
+    params, _ = initialised("--preset", "paper", "--data", root)
+    main = finished(overlay(params, {"network": {"weights": "<script>"}}))[0]
+    main.record.update(threshold=None, environment={}, scores={"note": "<i>"})
+    page = render_page(main, [table], {})
+    assert not any(tag in page for tag in ("<script>", "<i>", "<b>_"))
+    assert "&lt;script&gt;" in page
+
+
+def test_a_new_project_is_committed(root):
+    params, _ = initialised("--preset", "demo")
+    assert len(params.study) == 8
+    assert shell("git status --porcelain", "project") == ""
+    assert "clepr/" not in Path("project/dvc.yaml").read_text()
+    assert "generate" in shell("dvc stage list --name-only", "project")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("new --preset cpu", "needs --target"),
+        ("new --preset cup --target crops", "Did you mean `cpu`"),
+        ("new --method spc --target crops", "Did you mean `spcl`"),
+        ("new --target gone", "does not exist"),
+        ("new --target crops --source crops", "has no identities"),
+        ("new --data crops", "holds no benchmark"),
+        ("crops --target crops", "is there already"),
+        ("crops/new --target crops", "never writes there"),
+    ],
+)
+def test_init_refuses_and_leaves_nothing(options, message):
+    write_image(Path("crops/a.png"))
+    assert message in refusal("init", *options.split())
+    assert sorted(map(str, Path().rglob("*"))) == ["crops", "crops/a.png"]
