@@ -102,7 +102,7 @@ stages:
 
   extract:
     cmd: python -m clepr.stages.extract
-    params: [precision, deterministic]
+    params: [source, target, precision, deterministic]
     deps:
       - data/prepared/${source}
       - data/prepared/${target}
@@ -123,7 +123,7 @@ stages:
 
   extract_before:
     cmd: python -m clepr.stages.extract --before
-    params: [network, precision, deterministic]
+    params: [source, target, network, precision, deterministic]
     deps:
       - data/prepared/${source}
       - data/prepared/${target}
@@ -143,6 +143,7 @@ stages:
 
   evaluate:
     cmd: python -m clepr.stages.evaluate
+    params: [source, target]
     deps:
       - data/prepared/${source}
       - data/prepared/${target}
@@ -244,7 +245,7 @@ stages:
 
   tsne:
     cmd: python -m clepr.stages.tsne
-    params: [study]
+    params: [target, study]
     deps:
       - data/runs/main/result.json
       - plots/curves.csv

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import torch
+
 from clepr.data.prepared import open_prepared, prepare
 from clepr.demo.domains import DOMAINS, write_domain
 from clepr.evaluation.results import score_features
@@ -30,4 +32,6 @@ def test_clepr_gains_ten_points():
         extract_splits(Engine(run), read_model(Path(model)).encoder, target, TEST_SPLITS, Path("features"))
         return score_features(target, Path("features")).mAP
 
+    has_bfloat16 = Engine(run).dtype == torch.bfloat16
+    assert read_model(Path("run/model.safetensors")).encoder.architecture.needs_float32 != has_bfloat16
     assert mean_precision("run/model.safetensors") > mean_precision("pretrained/network1.safetensors") + 0.1

@@ -163,7 +163,7 @@ def test_shuffled_identities_in_the_manifest_leave_the_model_the_same(project):
         ("p0: null", "p0: 3", "`p0` must be"),
         ("method: clepr ", "method: clpr ", "clpr"),
         ("target: dusk ", "target: dask ", "Did you mean `dusk`"),
-        ("path: data/demo/dusk", "path: nowhere", "nowhere does not exist"),
+        ("path: data/demo/dusk", "path: nowhere", "No such file or directory"),
         ("clusters: 8", "clusters: 800", "`clepr.clusters` is 800"),
         ("processes: 1", "processes: 3", "`clepr.bn_group`"),
     ],

@@ -32,8 +32,8 @@ def crops():
 
 
 def test_every_way_to_embed_agrees(crops, params, tmp_path):
-    # ImageNet's weights, because a random network's few live features exaggerate bfloat16's rounding.
-    run = params(method="camera_contrast", source="none", network={"backbone": "resnet18.tv_in1k", "weights": None})
+    # A random network's few live features exaggerate every rounding, of bfloat16 and of resizing too.
+    run = params(method="camera_contrast", source="none", precision="auto")
     model_path = adapted(run, tmp_path) / "model.safetensors"
     before = sorted(crops.iterdir())
     clepr("embed", model_path, crops, "--out", "f.npz")
@@ -44,7 +44,7 @@ def test_every_way_to_embed_agrees(crops, params, tmp_path):
     np.testing.assert_allclose(np.linalg.norm(embeddings, axis=1), 1, atol=1e-5)
 
     prepare(DataSet("crops"), params().size, Path("set"))
-    extract_splits(Engine(params()), read_model(model_path).encoder, open_prepared(Path("set")), ["train"], Path())
+    extract_splits(Engine(run), read_model(model_path).encoder, open_prepared(Path("set")), ["train"], Path())
     staged = read_features(Path("train.npz"))
     images = [Image.open(path) for path in paths]
     session = onnxruntime.InferenceSession("m.onnx")

@@ -62,7 +62,11 @@ def decode(source: ImageLike, size: tuple[int, int]) -> np.ndarray:
         raise ValueError("floating-point pixels have no known range; save it with 8 or 16 bits")
     if image.mode != "RGB":
         image = image.convert("RGB")
-    return np.asarray(image.resize(size[::-1], Image.Resampling.BICUBIC))
+    # Width, then height, as the ONNX export does. Pillow's own order varies, and rounds differently.
+    for shape in ((size[1], image.height), size[::-1]):
+        if image.size != shape:
+            image = image.resize(shape, Image.Resampling.BICUBIC)
+    return np.asarray(image)
 
 
 def decode_batches(sources: Sequence[ImageLike], size: tuple[int, int], batch: int) -> Iterator[np.ndarray]:

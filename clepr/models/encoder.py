@@ -23,6 +23,7 @@ class Architecture:
     pooling: str = "average"
     stripes: int = 1
     whitened: bool = False
+    needs_float32: bool = False  # bfloat16 is not known to give the same embeddings
 
 
 class Features(NamedTuple):

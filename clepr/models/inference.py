@@ -21,14 +21,14 @@ class Embedder:
 
     def __init__(self, encoder: Encoder, device: torch.device, dtype: torch.dtype) -> None:
         self.encoder = copy.deepcopy(encoder).eval().requires_grad_(False)
-        self.dtype = dtype
+        self.dtype = torch.float32 if encoder.architecture.needs_float32 else dtype
         height, width = encoder.architecture.size
         self.batch_size = max(1, PIXELS_PER_BATCH[device.type] // (height * width))
         if isinstance(self.encoder.backbone, ResNet):
             _fold_batchnorms(self.encoder.backbone)
         for layer in self.encoder.backbone.modules():
             if type(layer) in (nn.Conv2d, nn.Linear):
-                layer.to(dtype)
+                layer.to(self.dtype)
         place(self.encoder, device)
 
     @torch.no_grad()

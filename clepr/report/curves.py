@@ -74,7 +74,8 @@ def _over_epochs(groups: list[list[Result]], columns: list[str], params: Params)
                 label = first.label(params) + (f" (mean of {len(others) + 1} seeds)" if others else "")
                 style = {"color": METHOD_COLOURS[first.method], "marker": marker, "markevery": len(values) // 12 + 1}
                 (legend[label],) = axes.plot(values.index, values, **style)
-        _finish(axes, TITLES[column], "Epoch")
+        is_sample = column == "mAP" and groups[0][0].curve_is_sampled
+        _finish(axes, TITLES[column] + " on a sample of the test split" * is_sample, "Epoch")
     figure.legend(legend.values(), legend, loc="outside upper center", ncols=min(len(legend), 6))
     return figure
 

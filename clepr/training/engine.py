@@ -1,5 +1,6 @@
 """The device, its precision, and the passes over whole sets."""
 
+import dataclasses
 import os
 
 import numpy as np
@@ -18,6 +19,7 @@ from clepr.settings.schema import Params
 from clepr.training import processes
 
 STATISTICS_IMAGES, STATISTICS_BATCH = 1024, 64
+PRECISION_IMAGES, LEAST_COSINE = 32, 0.9995
 STEPS_THAT_REPAY_COMPILING = 10_000
 
 
@@ -64,3 +66,11 @@ class Engine:
         size = min(STATISTICS_BATCH, len(rows))
         batches = rows[: len(rows) - len(rows) % size].reshape(-1, size)
         estimate_statistics(encoder, map(images.take, batches), self.dtype)
+
+    def settle_precision(self, encoder: Encoder, images: Images) -> None:
+        """A model is used in bfloat16 only if that agrees with float32, and so with its export, on real images."""
+        encoder.architecture = dataclasses.replace(encoder.architecture, needs_float32=False)
+        pixels = images.take(np.arange(min(PRECISION_IMAGES, len(images))))
+        fast, exact = (Embedder(encoder, self.device, dtype)(pixels) for dtype in (self.dtype, torch.float32))
+        agrees = self.dtype != torch.float32 and bool((fast * exact).sum(1).min() >= LEAST_COSINE)
+        encoder.architecture = dataclasses.replace(encoder.architecture, needs_float32=not agrees)

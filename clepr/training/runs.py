@@ -61,6 +61,7 @@ def pretrain(run: Params, source: Prepared, folder: Path) -> None:
             curves = trainer.run(checkpoint.named(f"network{number}"), monitor)
             threshold = _threshold(engine, method.current(), labelled.images, labelled.labels, "the source's labels")
             if not processes.rank():
+                engine.settle_precision(method.current(), labelled.images)
                 save_model(network_path(folder, number), method.current(), settings, threshold)
                 write_text(folder / f"curves{number + 1}.csv", _curves_csv(curves))
 
@@ -90,6 +91,7 @@ def adapt(run: Params, source: Prepared, target: Prepared, pretrained: Path, fol
             record = {"settings": settings, "threshold": threshold, "environment": _environment(engine)}
             write_json(folder / "training" / "run.json", record)
             write_text(curves_path, _curves_csv(curves))
+            engine.settle_precision(encoders["target"], images)
             save_model(folder / "model.safetensors", encoders["target"], settings, threshold)
 
 

@@ -30,7 +30,7 @@ class WithResizing(nn.Module):
         """Bytes of shape (batch, height, width, 3), of any size, to unit rows."""
         size = self.encoder.architecture.size
         planes = images.permute(0, 3, 1, 2).float()
-        # As Pillow does it: the width, then the height, each rounded to bytes.
+        # As `decode` does it: the width, then the height, each rounded to bytes.
         for axis in (3, 2):
             shape = [*planes.shape[:axis], size[axis - 2], *planes.shape[axis + 1 :]]
             sizes = torch.tensor([size[axis - 2]])
@@ -84,7 +84,7 @@ def _lowest_cosine(encoder: Encoder, content: bytes) -> float:
     height, width = size = encoder.architecture.size
     rng = np.random.default_rng(0)
     cosines = []
-    for count, shape in ((1, (width, height)), (3, (width // 2 + 1, height // 2)), (5, (2 * width, 3 * height))):
+    for count, shape in ((1, (width, height)), (3, (width // 2 + 1, height // 2)), (5, (2 * width + 1, 3 * height))):
         images = [Image.fromarray(rng.integers(0, 256, (8, 4, 3), np.uint8)).resize(shape) for _ in range(count)]
         expected = encoder(torch.from_numpy(np.stack([decode(image, size) for image in images]))).embedding
         found = session.run(None, {"images": np.array(images)})[0]

@@ -85,7 +85,8 @@ def test_labels_on_the_gpu_match_the_authors():
     assert dbscan(clepr.jaccard_graph(given["features"].cuda()), 0.6, 4).tolist() == given["dbscan"].tolist()
 
 
-def test_embeddings_agree_with_the_cpus(model_path):
+def test_embeddings_agree_with_the_cpus(params, tmp_path):
+    model_path = adapted(params(method="camera_contrast", precision="auto"), tmp_path) / "model.safetensors"
     pixels = synthetic().pixels
     expected = read_model(model_path).encoder.eval()(torch.from_numpy(pixels)).embedding.detach().numpy()
     assert (clepr.load(model_path).embed(map(Image.fromarray, pixels)) * expected).sum(1).min() >= 0.999
