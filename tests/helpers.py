@@ -11,11 +11,13 @@ import timm
 import torch
 from PIL import Image
 from safetensors.torch import save_file
+from torch.nn import functional as F
 from typer.testing import CliRunner
 
 from clepr.cli import app
 from clepr.data.listing import split_counts
 from clepr.data.prepared import Prepared
+from clepr.labels.partitions import with_singletons
 from clepr.project.params_text import params_text
 from clepr.project.presets import ADAPTING, TEACHING, preset_params
 from clepr.settings.fields import overlay
@@ -90,6 +92,18 @@ def synthetic(identities=10, shots=6, cameras=2, tested=4, seed=0, noise=20, siz
     return Prepared(manifest, pixels, facts | {"splits": split_counts(manifest)})
 
 
+def clumps(seed, count, clusters, dimensions=16, spread=0.4):
+    rng = np.random.default_rng(seed)
+    labels = np.arange(count) % clusters
+    points = rng.normal(size=(clusters, dimensions))[labels] + spread * rng.normal(size=(count, dimensions))
+    return F.normalize(torch.tensor(points, dtype=torch.float32)), labels
+
+
+def same_partition(first, second):
+    first, second = with_singletons(np.asarray(first)), with_singletons(np.asarray(second))
+    return ((first[:, None] == first) == (second[:, None] == second)).all()
+
+
 def adapted(run, folder, target=None):
     """Pre-train if that is not done yet, and adapt. Returns the run's folder."""
     source = synthetic(0, tested=0, size=run.size.person) if run.source == "none" else synthetic(seed=1)
@@ -124,7 +138,8 @@ def refusal(*arguments):
 
 
 def environment(**extra):
-    return os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"} | extra
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return os.environ | {"PATH": path, "CUDA_VISIBLE_DEVICES": ""} | extra
 
 
 def shell(command, folder, check=True, **extra):

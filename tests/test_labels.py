@@ -11,24 +11,11 @@ from clepr.labels.clustering import dbscan
 from clepr.labels.debiasing import standardised_per_camera, whitening
 from clepr.labels.jaccard import camera_jaccard_graph
 from clepr.labels.kmeans import estimate_clusters, faiss_can_use
-from clepr.labels.partitions import with_singletons
 from clepr.methods.spcl import self_paced_labels
 from clepr.settings.methods import SPCL
-from tests.helpers import reference
+from tests.helpers import clumps, reference, same_partition
 
 LABELS = reference("spcl_labels")
-
-
-def clumps(seed, count, clusters, dimensions=16, spread=0.4):
-    rng = np.random.default_rng(seed)
-    labels = np.arange(count) % clusters
-    points = rng.normal(size=(clusters, dimensions))[labels] + spread * rng.normal(size=(count, dimensions))
-    return F.normalize(torch.tensor(points, dtype=torch.float32)), labels
-
-
-def same_partition(first, second):
-    first, second = with_singletons(np.asarray(first)), with_singletons(np.asarray(second))
-    return ((first[:, None] == first) == (second[:, None] == second)).all()
 
 
 def slow_jaccard(features, ranked, k1, k2):

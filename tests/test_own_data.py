@@ -184,3 +184,13 @@ def test_a_bad_camera_pattern_is_refused(pattern, message):
     write_image(Path("crops/a.png"))
     with pytest.raises(InputError, match=message):
         find_set(Path("crops"), None, pattern)
+
+
+def test_split_folders_are_never_taken_for_identities():
+    for name in ("Train/anna/a.png", "query/ben/b.png"):
+        write_image(Path("crops", name))
+    table = find_set(Path("crops"), "identity").table
+    assert (table.identity.tolist(), table.split.tolist()) == (["anna", "ben"], ["train", "query"])
+    write_image(Path("crops/val/cem/c.png"))
+    with pytest.raises(InputError, match=r"but not:\s+val"):
+        find_set(Path("crops"), "identity")

@@ -202,6 +202,17 @@ def test_the_report_holds_every_figure_and_asks_for_nothing(built):
     assert f"{json.loads((built / 'metrics/scores.json').read_text())['mAP']:.1f}" in page
 
 
+def test_a_study_run_stopped_after_its_training_trains_nothing_again(project):
+    change(project, study={"one": STUDY["one"] | {"pretrain": {"lr": 0.001}}})
+    shutil.rmtree(project / "metrics/study")
+    (project / "metrics/study").touch()  # so that the scores cannot be written
+    assert "Cannot write" in shell("python -m clepr.stages.study one", project, check=False)
+    (project / "metrics/study").unlink()
+    output = shell("dvc repro study", project)
+    assert output.count("resuming after epoch 2 of 2") == 3
+    assert not list((project / "data/resume").glob("*/*"))
+
+
 def test_two_experiments_at_once_keep_apart(project):
     commands = [["dvc", "exp", "run", "--temp", "-n", f"p{p0}", "-S", f"p0=0.{p0}", "finetune"] for p0 in (4, 8)]
     running = [subprocess.Popen(command, cwd=project, env=environment()) for command in commands]

@@ -6,7 +6,7 @@ import clepr
 from clepr.evaluation import ranking
 from clepr.evaluation.protocol import rows_to_score, score_rows
 from clepr.evaluation.threshold import find_threshold
-from tests.helpers import reference, synthetic
+from tests.helpers import clumps, reference, synthetic
 
 RANKING = reference("ranking")
 ARGUMENTS = [
@@ -81,5 +81,11 @@ def test_curves_sample_whole_identities():
 
 def test_the_threshold_lies_between_same_and_different():
     embeddings = np.array([[1, 0], [0.96, 0.28], [0, 1], [0.28, 0.96]])
-    assert find_threshold(embeddings, np.array([0, 0, 1, 1]), "test")["similarity"] == pytest.approx(0.75, abs=0.01)
-    assert find_threshold(embeddings, np.zeros(4), "test") is None
+    assert find_threshold(embeddings, np.array([0, 0, 1, 1]), 4, "test")["similarity"] == pytest.approx(0.75, abs=0.01)
+    assert find_threshold(embeddings, np.zeros(4), 4, "test") is None
+
+
+def test_the_threshold_rises_with_the_set_that_the_sample_stands_for():
+    features, labels = clumps(0, 300, 30, spread=0.7)
+    small, large = (find_threshold(features.numpy(), labels, total, "test")["similarity"] for total in (300, 30_000))
+    assert large > small + 0.05

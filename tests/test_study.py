@@ -114,10 +114,30 @@ def test_runs_that_the_data_do_not_allow_are_named(root):
 def test_ablations_over_seeds_fill_their_tables(root):
     params, _ = initialised("--source", root / "PersonX", "--target", root / "MSMT17_V1", "--ablations", "--seeds", 3)
     tables = tables_of(finished(params), params)
-    for name in ("ablations", "clustering", "bounds", "temperature", "momentum", "radius_gap"):
+    for name in ("ablations", "clustering", "temperature", "momentum", "radius_gap"):
         assert set(tables[f"spcl_{name}"].mAP) == {"52.0 ± 2.0"}, name
-    assert set(tables["spcl_source_domain"].mAP) == {"70.0 ± 0.0"}
+    assert tables["spcl_bounds"].mAP.tolist() == ["50.0", "52.0 ± 2.0", "50.0"]
+    assert tables["spcl_source_domain"].mAP.tolist() == ["70.0", "70.0 ± 0.0", "70.0 ± 0.0"]
     assert tables["clepr_4_contrast"].mAP.tolist() == ["52.0 ± 2.0"] * 4 + [NOT_RUN] * 8
+
+
+def test_ablations_leave_out_what_could_not_run(monkeypatch):
+    write_image(Path("crops/a.png"))
+    monkeypatch.setattr("clepr.project.study.MOST_DENSE_IMAGES", 0)
+    params, output = initialised("--target", "crops", "--ablations")
+    assert params.study_sources == ("none",)
+    assert not any("clustering" in name for name in params.study)
+    assert "the oracle: needs" in output
+
+
+def test_dvc_watches_linked_folders(tmp_path):
+    write_image(Path("crops/a.png"))
+    write_image(Path("elsewhere/deep/b.png"))
+    Path("crops/link").symlink_to(tmp_path / "elsewhere")
+    initialised("--target", "crops")
+    shell("dvc repro prepare", "project")
+    write_image(Path("elsewhere/deep/c.png"))
+    assert "3 train images" in shell("dvc repro prepare", "project")
 
 
 def test_text_stays_text_in_every_form(root):
@@ -150,6 +170,7 @@ def test_a_new_project_is_committed(root):
         ("new --method spc --target crops", "Did you mean `spcl`"),
         ("new --target gone", "does not exist"),
         ("new --target crops --source crops", "has no identities"),
+        ("new --target crops/tested.csv", "train split"),
         ("new --data crops", "holds no benchmark"),
         ("crops --target crops", "is there already"),
         ("crops/new --target crops", "never writes there"),
@@ -157,5 +178,6 @@ def test_a_new_project_is_committed(root):
 )
 def test_init_refuses_and_leaves_nothing(options, message):
     write_image(Path("crops/a.png"))
+    Path("crops/tested.csv").write_text("path,identity,split\na.png,1,query\na.png,1,gallery\n")
     assert message in refusal("init", *options.split())
-    assert sorted(map(str, Path().rglob("*"))) == ["crops", "crops/a.png"]
+    assert sorted(map(str, Path().rglob("*"))) == ["crops", "crops/a.png", "crops/tested.csv"]

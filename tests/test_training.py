@@ -16,6 +16,7 @@ from clepr.common.progress import log
 from clepr.methods.mmt import Mmt
 from clepr.models.batchnorm import group_batchnorms
 from clepr.models.encoder import imagenet_encoder
+from clepr.models.model_file import read_model
 from clepr.project.presets import ADAPTING, TEACHING
 from clepr.report.catalogue import CLUSTERINGS, SPCL_ABLATIONS
 from clepr.training.checks import check_target
@@ -161,3 +162,10 @@ def test_the_encoder_compiles_without_graph_breaks(params):
     compiled = torch.compile(encoder, backend="aot_eager", fullgraph=True)(pixels, torch.float32)
     compiled.neck.sum().backward()
     torch.testing.assert_close(compiled, encoder(pixels), atol=1e-3, rtol=1e-3)
+
+
+def test_source_only_ships_the_source_network_with_its_threshold(params, tmp_path):
+    shipped = read_model(adapted(params(method="source_only"), tmp_path) / "model.safetensors")
+    network = read_model(tmp_path / "pretrained" / "network1.safetensors")
+    assert shipped.fingerprint == network.fingerprint
+    assert shipped.threshold == network.threshold is not None

@@ -18,8 +18,7 @@ from clepr.settings.schema import DataSet
 from clepr.training.engine import Engine
 from clepr.training.extraction import extract_splits
 from clepr.use.groups import find_groups
-from tests.helpers import ROOT, adapted, clepr, refusal, synthetic
-from tests.test_labels import clumps, same_partition
+from tests.helpers import ROOT, adapted, clepr, clumps, refusal, same_partition, synthetic
 
 
 @pytest.fixture

@@ -39,11 +39,19 @@ def _read_folder(root: Path, folders: str | None) -> Listing:
     files = images_in(root)
     if not folders:
         return Listing(root, table_of([(file, "", "", "") for file in files]), "folder")
-    has_splits = folders == "identity" and all(file.partition("/")[0] in SPLITS for file in files)
+    tops = {file.partition("/")[0].lower() for file in files}
+    has_splits = not tops.isdisjoint(SPLITS)
+    if has_splits and (others := tops - set(SPLITS if folders == "identity" else ["train"])):
+        raise InputError(
+            listing(
+                f"{root} has split folders. Splits are train and, with identities, query and gallery, but not",
+                sorted(others),
+            )
+        )
     rows, loose = [], []
     for file in files:
         parts = file.split("/")
-        split = parts.pop(0) if has_splits else ""
+        split = parts.pop(0).lower() if has_splits else ""
         if len(parts) == 1:
             loose.append(root / file)
         identity, camera = (parts[0], "") if folders == "identity" else ("", parts[0])

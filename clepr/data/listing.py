@@ -17,6 +17,11 @@ class Listing:
     layout: str
     benchmark: str | None = None
 
+    @property
+    def training_rows(self) -> pd.DataFrame:
+        """With those that have no split yet."""
+        return self.table[self.table.split.isin(["train", ""])]
+
 
 def table_of(rows: list[tuple[str, str, str, str]]) -> pd.DataFrame:
     # Python's own strings: file names need not be valid UTF-8.
@@ -33,3 +38,10 @@ def split_counts(table: pd.DataFrame) -> dict[str, dict[str, Any]]:
         for split in SPLITS
         if len(rows := table[table.split == split])
     }
+
+
+def linked_folders(found: Listing) -> list[str]:
+    """Where the links to folders inside a set lead. DVC does not follow them by itself."""
+    holding = {path.rpartition("/")[0] for path in found.table.path}
+    folders = {found.root / above for folder in holding for above in Path(folder, "file").parents[:-1]}
+    return sorted({str(folder.resolve()) for folder in folders if folder.is_symlink()})

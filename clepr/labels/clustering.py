@@ -10,7 +10,6 @@ from clepr.labels.jaccard import jaccard_graph
 from clepr.labels.partitions import cluster_sizes, renumbered
 from clepr.settings.methods import Density
 
-MOST_DENSE_IMAGES = 33_000
 WHOLE_GRAPH = 0.999  # a radius that leaves out only pairs with nothing in common
 GIANT_SHARE = 0.9
 

@@ -27,7 +27,7 @@ def create_project(folder: Path, plan: Plan) -> None:
     weights = {params.network.weights, *(run.get("network", {}).get("weights") for run in params.study.values())}
     files = FIXED_FILES | {
         "params.yaml": params_text(params),
-        "dvc.yaml": pipeline_text(plan.has_demo, sorted(filter(None, weights))),
+        "dvc.yaml": pipeline_text(plan.has_demo, sorted(filter(None, weights)), plan.linked_folders),
         "requirements.txt": requirements_text(),
     }
     was_there = folder.exists()

@@ -25,21 +25,27 @@ FIXED_FILES = {
 }
 
 
-def pipeline_text(has_demo: bool, weights: list[str]) -> str:
+def pipeline_text(has_demo: bool, weights: list[str], linked_folders: list[str]) -> str:
     """The checkout's dvc.yaml, with requirements.txt in place of the library's folders."""
     text = resources.files("clepr.project").joinpath("pipeline.yaml").read_text("utf-8")
     text = re.sub(r"^( +- )clepr/.*\n(?: +- clepr/.*\n)*", r"\1requirements.txt\n", text, flags=re.MULTILINE)
     text = text.replace(
         "the code that it runs, so editing a figure retrains nothing", "requirements.txt, which pins clepr"
     )
-
-    def with_weights(match: re.Match[str]) -> str:
-        return match[0] + "".join(f"{match[1]}  - {json.dumps(file, ensure_ascii=False)}\n" for file in weights)
-
-    text = re.sub(r"^( +)params: .*\bnetwork\b.*\n +deps:\n", with_weights, text, flags=re.MULTILINE)
+    text = _with_deps(text, "network", weights)
+    text = _with_deps(text, "(?:csv_)?sets", linked_folders)
     if not has_demo:
         text = re.sub(r"^  generate:\n(?:.+\n)+\n", "", text, flags=re.MULTILINE)
     return text
+
+
+def _with_deps(text: str, setting: str, paths: list[str]) -> str:
+    """Add `paths` to the dependencies of the stages that read `setting`."""
+
+    def extended(match: re.Match[str]) -> str:
+        return match[0] + "".join(f"{match[1]}  - {json.dumps(path, ensure_ascii=False)}\n" for path in paths)
+
+    return re.sub(rf"^( +)params: .*\b{setting}\b.*\n +deps:\n", extended, text, flags=re.MULTILINE)
 
 
 def requirements_text() -> str:

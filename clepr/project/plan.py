@@ -10,7 +10,7 @@ from clepr.common.errors import InputError, listing, suggestion
 from clepr.common.progress import clock
 from clepr.data.find import find_set
 from clepr.data.layouts import benchmark_folders, read_layout
-from clepr.data.listing import Listing
+from clepr.data.listing import Listing, linked_folders
 from clepr.project.presets import DEMO_SETS, DEMO_STUDY, DEMO_TASK, PRESETS, preset_params, suited_to
 from clepr.project.study import RATES, Study, estimated_seconds, with_study
 from clepr.report.catalogue import has_long_epochs
@@ -49,6 +49,8 @@ class Sets:
     def add(self, path: Path, **how: Any) -> str:
         path = Path(os.path.abspath(path))
         found = find_set(path, how.get("folders"), how.get("camera_pattern"))
+        if found.training_rows.empty:
+            raise InputError(f"The train split of {path} is missing.")
         entry = {"path": str(path if found.layout == "csv" else found.root)} | how
         if found.layout == "csv":
             entry["images"] = os.path.commonpath(
@@ -79,7 +81,10 @@ class Sets:
         return name
 
     def training_images(self, name: str) -> int:
-        return int(self.listings[name].table.split.isin(["train", ""]).sum())
+        return len(self.listings[name].training_rows)
+
+    def is_labelled(self, name: str) -> bool:
+        return len(set(self.listings[name].training_rows.identity) - {""}) > 1
 
     @property
     def benchmarks(self) -> dict[str, str]:
@@ -90,6 +95,7 @@ class Sets:
 class Plan:
     params: Params
     notes: list[str]
+    linked_folders: list[str]
 
     @property
     def has_demo(self) -> bool:
@@ -108,10 +114,12 @@ def plan_project(options: Options) -> Plan:
         notes.append("There is no source, so the method is camera_contrast: the most accurate that needs none.")
 
     params = overlay(preset_params(preset), {"method": method, "source": source, "target": target})
+    demo_images = params.demo.identities * params.demo.cameras * params.demo.shots
+    images = dict.fromkeys(DEMO_SETS, demo_images) | {name: sets.training_images(name) for name in sets.entries}
     if options.weights:
         params = overlay(params, {"network": {"weights": os.path.abspath(options.weights)}})
     if not is_demo_target and not sets.listings[target].benchmark:
-        params = suited_to(params, sets.training_images(target))
+        params = suited_to(params, images[target])
         if not any(sets.listings[target].table.camera):
             notes.append(
                 "No cameras are known. They make the model much better: see --target-folders and --camera-pattern."
@@ -124,7 +132,8 @@ def plan_project(options: Options) -> Plan:
     if options.data:
         study.add_published()
     if options.ablations:
-        study.add_ablations(source, target)
+        is_labelled = is_demo_target or sets.is_labelled(target)
+        study.add_ablations(source, target, images[target], is_labelled)
     elif not (sets.entries or options.source):
         for name, run in DEMO_STUDY.items():
             study.add_seeds(name, run)
@@ -133,11 +142,11 @@ def plan_project(options: Options) -> Plan:
     params = _with_sets(with_study(params, study.runs), sets)
     main_run(params)
 
-    demo_images = params.demo.identities * params.demo.cameras * params.demo.shots
-    images = dict.fromkeys(DEMO_SETS, demo_images) | {name: sets.training_images(name) for name in sets.entries}
     seconds = 60 * round(1 + estimated_seconds(params, preset, images) / 60)
     runs = f"The main experiment and {len(study.runs)} study runs take" if study.runs else "Training takes"
-    return Plan(params, [*notes, f"{runs} an estimated {clock(seconds)} on {RATES[preset][2]}."])
+    notes.append(f"{runs} an estimated {clock(seconds)} on {RATES[preset][2]}.")
+    used = [found for name, found in sets.listings.items() if name in params.all_sets]
+    return Plan(params, notes, [folder for found in used for folder in linked_folders(found)])
 
 
 def _check_options(options: Options, preset: str) -> None:
@@ -159,7 +168,7 @@ def _main_task(options: Options, preset: str, sets: Sets) -> tuple[str, str]:
         source = NO_SOURCE
     elif options.source:
         source = sets.add(options.source, kind=options.kind, folders=options.source_folders)
-        if len(set(sets.listings[source].table.identity) - {""}) < 2:
+        if not sets.is_labelled(source):
             raise InputError(
                 f"{options.source} has no identities. If its folders are named by them, add --source-folders identity."
             )

@@ -7,7 +7,7 @@ from typing import Any
 
 from clepr.report.catalogue import TABLES, Variant, has_long_epochs, published_rows
 from clepr.settings.fields import overlay
-from clepr.settings.methods import Mmt, Training
+from clepr.settings.methods import MOST_DENSE_IMAGES, Mmt, Training
 from clepr.settings.params import main_run, study_run
 from clepr.settings.schema import NO_SOURCE, Params
 
@@ -39,11 +39,15 @@ class Study:
             else:
                 self.add(row.variant, names[row.source], names[row.target])
 
-    def add_ablations(self, source: str, target: str) -> None:
+    def add_ablations(self, source: str, target: str, images: int, is_labelled: bool) -> None:
         for table in TABLES:
             for variant in table.variants:
                 if "network" in variant.overrides and not self.ibn_weights:
                     self.left_out.add(f"{source} → {target}, {variant.method}: needs --ibn-weights")
+                elif variant.is_oracle and not is_labelled:
+                    self.left_out.add(f"the oracle: needs the identities of {target}")
+                elif "clustering" in variant.overrides.get("spcl", {}) and images > MOST_DENSE_IMAGES:
+                    self.left_out.add(f"SpCL's other clusterings: take up to {MOST_DENSE_IMAGES:,} images")
                 elif source != NO_SOURCE or not variant.needs_source:
                     self.add(variant, target if variant.is_oracle else source, target)
 
@@ -64,7 +68,8 @@ class Study:
         """Equal runs are listed once."""
         if (settings := overlay(self.params, run)) not in self.listed:
             self.listed.append(settings)
-            self.runs |= {name: run} | {f"{name}_seed{seed}": run | {"seed": seed} for seed in range(1, self.seeds)}
+            seeds = 1 if run["method"] == "source_only" else self.seeds  # all seeds share one pre-training
+            self.runs |= {name: run} | {f"{name}_seed{seed}": run | {"seed": seed} for seed in range(1, seeds)}
 
 
 def with_study(params: Params, runs: dict[str, dict[str, Any]]) -> Params:

@@ -5,6 +5,8 @@ from typing import Literal
 
 from clepr.settings.fields import setting, share
 
+MOST_DENSE_IMAGES = 33_000  # for the clusterings other than DBSCAN
+
 
 @dataclass(frozen=True)
 class Training:

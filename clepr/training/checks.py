@@ -3,8 +3,7 @@
 from clepr.common.errors import InputError
 from clepr.data.prepared import Prepared
 from clepr.evaluation.protocol import check_scorable
-from clepr.labels.clustering import MOST_DENSE_IMAGES
-from clepr.settings.methods import Mmt, Spcl
+from clepr.settings.methods import MOST_DENSE_IMAGES, Mmt, Spcl
 from clepr.settings.schema import Params
 
 FEWEST_IMAGES = 4

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from clepr.common.hardware import best_device, fast_dtype
-from clepr.common.progress import track
+from clepr.common.progress import log, track
 from clepr.common.threads import blocks
 from clepr.data.images import Images
 from clepr.data.prepared import Prepared
@@ -41,8 +41,17 @@ class Engine:
 
     def compiles(self, steps: int) -> bool:
         if self.compile == "auto":
-            return self.is_free_gpu and steps >= STEPS_THAT_REPAY_COMPILING
+            return self.is_free_gpu and steps >= STEPS_THAT_REPAY_COMPILING and self._has_compiler()
         return self.compile
+
+    def _has_compiler(self) -> bool:
+        """Triton needs a C compiler and Python's headers, which runtime containers often lack."""
+        try:
+            torch.compile(lambda values: values.sin() + 1)(torch.ones(8, device=self.device))
+        except RuntimeError as error:
+            log.warning(f"Training without torch.compile, which fails here: {str(error).splitlines()[0]}")
+            return False
+        return True
 
     def images(self, prepared: Prepared) -> Images:
         return Images(prepared.pixels, self.device, prepared.codes("camera"))

@@ -2,12 +2,13 @@
 
 import hashlib
 import io
+import itertools
 import json
 import os
 import pickle
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -56,24 +57,37 @@ class Checkpoint:
             write_bytes(self.path, buffer.getbuffer())
 
 
+def _home() -> Path:
+    # DVC_ROOT is the project even when an experiment runs in a temporary copy of it.
+    return Path(os.environ.get("DVC_ROOT", ".")) / "data" / "resume"
+
+
 @contextmanager
-def resumable(key: str) -> Iterator[Checkpoint]:
-    """The state is deleted when the block ends well. An equal run at the same time gets a folder of its own."""
+def resumable(key: str, keeper: str = "") -> Iterator[Checkpoint]:
+    """The state is deleted when the block ends well, or with a `keeper` only when that is released.
+
+    An equal run at the same time gets a folder of its own.
+    """
     if processes.rank():
         yield Checkpoint()
         return
-    # DVC_ROOT is the project even when an experiment runs in a temporary copy of it.
-    home = Path(os.environ.get("DVC_ROOT", ".")) / "data" / "resume"
-    home.mkdir(parents=True, exist_ok=True)
-    for twin in range(2**16):
+    _home().mkdir(parents=True, exist_ok=True)
+    for twin in itertools.count():
+        folder = _home() / f"{keeper}{key}-{twin}"
         try:
-            lock = FileLock(home / f"{key}-{twin}.lock").acquire(timeout=0)
+            lock = FileLock(f"{folder}.lock").acquire(timeout=0)
         except Timeout:
             continue
         with lock:
-            folder = home / f"{key}-{twin}"
             for partial in folder.glob(".partial-*"):
                 partial.unlink()
             yield Checkpoint(folder / "state.pt")
-            shutil.rmtree(folder, ignore_errors=True)
+            if not keeper:
+                shutil.rmtree(folder, ignore_errors=True)
         return
+
+
+def release(keeper: str) -> None:
+    for folder in _home().glob(f"{keeper}*/"):
+        with suppress(Timeout), FileLock(f"{folder}.lock", timeout=0):
+            shutil.rmtree(folder, ignore_errors=True)

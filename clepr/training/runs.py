@@ -40,7 +40,7 @@ def network_path(folder: Path, number: int) -> Path:
     return folder / f"network{number + 1}.safetensors"
 
 
-def pretrain(run: Params, source: Prepared, folder: Path) -> None:
+def pretrain(run: Params, source: Prepared, folder: Path, keeper: str = "") -> None:
     """Write the two source networks, or with no source ImageNet's one."""
     settings = resolved(run, "pretrain")
     if not len(source):
@@ -51,7 +51,7 @@ def pretrain(run: Params, source: Prepared, folder: Path) -> None:
     labelled = _labelled(source, engine)
     assert labelled
     monitor = CurveMonitor(source, engine, run.curve_images, pseudo_labels=False)
-    with resumable(_key(run, settings, source)) as checkpoint:
+    with resumable(_key(run, settings, source), keeper) as checkpoint:
         for number in NETWORKS:
             seed = len(NETWORKS) * run.seed + number
             torch.manual_seed(seed)
@@ -66,7 +66,9 @@ def pretrain(run: Params, source: Prepared, folder: Path) -> None:
                 write_text(folder / f"curves{number + 1}.csv", _curves_csv(curves))
 
 
-def adapt(run: Params, source: Prepared, target: Prepared, pretrained: Path, folder: Path, curves_path: Path) -> None:
+def adapt(
+    run: Params, source: Prepared, target: Prepared, pretrained: Path, folder: Path, curves_path: Path, keeper: str = ""
+) -> None:
     """Write the model to `folder`, and what else training leaves to its sub-folder `training`."""
     settings = resolved(run)
     engine = Engine(run)
@@ -74,7 +76,7 @@ def adapt(run: Params, source: Prepared, target: Prepared, pretrained: Path, fol
     torch.manual_seed(run.seed)
     task = _task(run, engine, images, _labelled(source, engine), run.seed, pretrained)
     starts = [_file_hash(path) for path in sorted(pretrained.glob("network*"))]
-    with resumable(_key(run, [settings, starts], source, target)) as checkpoint:
+    with resumable(_key(run, [settings, starts], source, target), keeper) as checkpoint:
         if run.method == "source_only":
             encoders, curves, labels = {"target": task.pretrained(0)}, [], np.full(len(images), -1)
             if run.source_only.target_statistics:
@@ -85,6 +87,8 @@ def adapt(run: Params, source: Prepared, target: Prepared, pretrained: Path, fol
             curves = Trainer(method, engine, run.method).run(checkpoint, monitor)
             encoders, labels = method.finish(), method.labels.cpu().numpy()
         threshold = _threshold(engine, encoders["target"], images, labels, "the last epoch's pseudo-labels")
+        if run.method == "source_only":
+            threshold = read_model(network_path(pretrained, 0)).threshold
         if not processes.rank():
             if "source" in encoders:
                 save_model(folder / "training" / "source_model.safetensors", encoders["source"], settings)
@@ -130,7 +134,7 @@ def _threshold(
     rows = threshold_rows(labels)
     if not len(rows):
         return None
-    return find_threshold(engine.embed(encoder, images, rows).cpu().numpy(), labels[rows], labelled_by)
+    return find_threshold(engine.embed(encoder, images, rows).cpu().numpy(), labels[rows], len(labels), labelled_by)
 
 
 def _key(run: Params, settings: object, *sets: Prepared) -> str:
