@@ -98,7 +98,6 @@ stages:
     outs:
       - data/runs/main/model.safetensors
       - data/runs/main/training
-      - plots/curves.csv
 
   extract:
     cmd: python -m clepr.stages.extract
@@ -150,7 +149,6 @@ stages:
       - data/runs/main/features
       - data/runs/main/training
       - data/runs/before
-      - plots/curves.csv
       - clepr/common
       - clepr/settings
       - clepr/data
@@ -160,6 +158,7 @@ stages:
       - clepr/stages/evaluate.py
     outs:
       - data/runs/main/result.json
+      - plots/curves.csv: {cache: false}
     metrics:
       - metrics/scores.json: {cache: false}
 
@@ -231,7 +230,7 @@ stages:
       - params.yaml:
     deps:
       - data/runs/main/result.json
-      - plots/curves.csv
+      - data/runs/main/training
       - data/runs/study
       - clepr/common
       - clepr/settings
@@ -248,7 +247,7 @@ stages:
     params: [target, study]
     deps:
       - data/runs/main/result.json
-      - plots/curves.csv
+      - data/runs/main/training
       - data/runs/study
       - data/runs/main/features
       - data/prepared/${target}
@@ -269,7 +268,7 @@ stages:
       - params.yaml:
     deps:
       - data/runs/main/result.json
-      - plots/curves.csv
+      - data/runs/main/training
       - data/runs/study
       - data/runs/main/model.safetensors
       - data/runs/main/features
@@ -294,7 +293,7 @@ stages:
       - params.yaml:
     deps:
       - data/runs/main/result.json
-      - plots/curves.csv
+      - data/runs/main/training
       - data/runs/study
       - metrics/tables
       - plots/figures

@@ -111,7 +111,9 @@ def test_an_experiment_reruns_from_finetune_and_shows_in_the_diffs(project):
         "HEAD": 0.1,
         "workspace": 0.6,
     }
-    assert not re.search(r"^(data|plots)/", shell("git ls-files && git log --all --name-only --format=", project), re.M)
+    assert not re.search(
+        r"^(data|plots)/(?!curves.csv)", shell("git ls-files && git log --all --name-only --format=", project), re.M
+    )
 
 
 def test_each_setting_invalidates_the_stages_that_use_it_and_no_others(project):
@@ -219,14 +221,14 @@ def test_two_experiments_at_once_keep_apart(project):
     assert [process.wait(300) for process in running] == [0, 0]
     for p0 in (4, 8):
         shell(f"dvc exp apply p{p0}", project)
-        assert pd.read_csv(project / "plots/curves.csv").kept_share[0] == p0 / 10
+        assert pd.read_csv(project / "data/runs/main/training/curves.csv").kept_share[0] == p0 / 10
 
 
 @pytest.mark.parametrize(("processes", "machines"), [(2, 1), (1, 2)])
 def test_repro_trains_on_several_processes_and_launchers(project, processes, machines):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
-    alone = pd.read_csv(project / "plots/curves.csv")
+    alone = pd.read_csv(project / "data/runs/main/training/curves.csv")
     change(project, processes=processes, machines=machines, address=f"127.0.0.1:{port}")
     (line,) = re.findall(r"^torchrun .*", (ROOT / "docs/long-runs.md").read_text("utf-8"), re.M)
     line = line.replace("first-machine", "127.0.0.1").replace("29500", str(port)).replace("per-node 2", "per-node 1")
@@ -237,7 +239,7 @@ def test_repro_trains_on_several_processes_and_launchers(project, processes, mac
     finally:
         if second:
             second.kill()
-    shared = pd.read_csv(project / "plots/curves.csv")
+    shared = pd.read_csv(project / "data/runs/main/training/curves.csv")
     assert shared.loss[0] == pytest.approx(alone.loss[0], rel=1e-2)
     assert len(shared) == len(alone)
     assert Path(project, "data/runs/main/model.safetensors").exists()

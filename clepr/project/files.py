@@ -21,7 +21,7 @@ FIXED_FILES = {
     ".dvc/config": "[core]\n    analytics = false\n    check_update = false\n",
     ".dvc/.gitignore": "/config.local\n/tmp\n/cache\n",
     ".dvcignore": "__pycache__\n.DS_Store\nThumbs.db\n",
-    ".gitignore": "# Images, models, features and figures: heavy, and personal data.\n/data/\n/plots/\n.venv/\n",
+    ".gitignore": "# Heavy, and personal data.\n/data/\n/plots/*\n!/plots/curves.csv\n.venv/\n",
 }
 
 

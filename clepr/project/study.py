@@ -11,8 +11,8 @@ from clepr.settings.methods import MOST_DENSE_IMAGES, Mmt, Training
 from clepr.settings.params import main_run, study_run
 from clepr.settings.schema import NO_SOURCE, Params
 
-# Images a second, in training and in embedding: docs/speed.md.
-RATES = {"paper": (5000, 15000, "one H100"), "cpu": (200, 900, "two cores"), "demo": (600, 3500, "two cores")}
+# Images a second, in training and in embedding. The H100's are assumed, not measured.
+RATES = {"paper": (3500, 12000, "one H100"), "cpu": (200, 750, "two cores"), "demo": (330, 2500, "two cores")}
 
 
 @dataclass
