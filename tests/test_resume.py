@@ -53,7 +53,7 @@ def epochs(monkeypatch):
 
 @pytest.mark.parametrize("method", ["pretrain", *ADAPTING])
 def test_a_killed_run_ends_with_the_bytes_of_an_unbroken_one(method, params, tmp_path, epochs):
-    run = params(method="source_only" if method == "pretrain" else method, precision="auto", **{method: {"epochs": 8}})
+    run = params(method="source_only" if method == "pretrain" else method, precision="auto", **{method: {"epochs": 16}})
     adapted(run, tmp_path / "unbroken")
     if method != "pretrain":
         shutil.copytree(tmp_path / "unbroken" / "pretrained", tmp_path / "killed" / "pretrained")

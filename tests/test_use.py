@@ -97,7 +97,8 @@ def test_groups_need_no_count_at_any_size(count, identities):
 
 
 def test_a_gallery_of_another_model_is_refused(model_path, crops):
-    assert "another model" in refusal("search", model_path, crops, ROOT / "tests/stored/features-1.npz")
+    clepr("embed", model_path.parents[1] / "pretrained" / "network1.safetensors", crops, "--out", "other.npz")
+    assert "another model" in refusal("search", model_path, crops, "other.npz")
 
 
 @pytest.mark.parametrize(
