@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -36,17 +35,21 @@ COMMANDS = [
 ]
 
 
+# A child inherits its parent's peak memory, so a small process stands between.
+GO_BETWEEN = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+code = subprocess.call([sys.executable, "-m", *sys.argv[1:]], stdout=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6, code)
+"""
+
+
 def run(name: str, arguments: list[str], folder: Path) -> Measured:
-    start = time.perf_counter()
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    with tempfile.TemporaryFile("w+") as output:
-        process = subprocess.Popen(
-            [sys.executable, "-m", *arguments], cwd=folder, env=environment, stdout=output, stderr=output
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        output.seek(0)
-        note = f"FAILED: {output.read().strip().splitlines()[-1]}" if status else ""
-    return Measured(name, time.perf_counter() - start, note, peak_gb=usage.ru_maxrss / 1e6)
+    command = [sys.executable, "-c", GO_BETWEEN, *arguments]
+    result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=True)
+    seconds, peak, code = map(float, result.stdout.split())
+    return Measured(name, seconds, f"FAILED: {result.stderr.strip().splitlines()[-1]}" if code else "", peak_gb=peak)
 
 
 def commands(identities: int) -> Iterator[Measured]:
