@@ -203,7 +203,7 @@ camera_contrast:                  # our own method
   batch_size: 32                  # images a step
   images_per_label: 4             # images of one label in a batch
   bn_group: null                  # images that a BatchNorm sees together; null: all
-  lr: 0.0007                      # Adam's rate
+  lr: 0.0012                      # Adam's rate
   weight_decay: 0.0005            # added to the gradient
   warmup_epochs: 1                # the rate rises from 1% over these
   decay_epochs: []                # the rate falls to a tenth after each
@@ -214,22 +214,25 @@ camera_contrast:                  # our own method
   grey_patch: 0.0                 # chance that a patch is turned grey
   jitter: 0.2                     # strength of random brightness, contrast and colour cast
   score_every: 1                  # epochs between points of the mAP curve
-  k1: 20                          # neighbours that may be reciprocal
-  k2: 4                           # neighbours that are averaged
+  k1: 12                          # neighbours that may be reciprocal
+  k2: 3                           # neighbours that are averaged
   radius: 0.5                     # DBSCAN's, as a Jaccard distance
   min_points: 4                   # DBSCAN's
   temperature: 0.05               # of the contrastive loss
   momentum: 0.1                   # of the clusters' vectors
   pooling: gem                    # average or gem
-  stripes: 2                      # horizontal parts that are pooled apart
+  stripes: 4                      # horizontal parts that are pooled apart
+  texture_share: 0.5              # of the embedding, read from early stages; 0: none
   camera_k1: 5                    # neighbours within the camera; k1 counts those across
-  camera_k2: 2                    # neighbours averaged within the camera
+  camera_k2: 4                    # most neighbours averaged within the camera
   camera_statistics: true         # label with each camera's own BatchNorm statistics
+  first_linked: 0.15              # of the matches between cameras' groups, merged in the first epoch
+  last_linked: 0.8                # and in the last
   drop_one_camera: true           # leave out clusters that only one camera saw
   proxy_weight: 1.5               # of the loss on (cluster, camera) proxies
   proxy_temperature: 0.07         # of that loss
   proxy_negatives: 50             # hardest proxies of other clusters
-  whitening: 0.5                  # strength of the whitening within clusters; 0: none
+  whitening: 0.7                  # strength of the whitening within clusters; 0: none
 
 source_only:                      # ships the first source network
   target_statistics: false        # re-estimate BatchNorm's statistics on the target

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from clepr.labels.jaccard import jaccard_graph
     from clepr.use.model import load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["InputError", "jaccard_graph", "load", "score"]
 
 _HOMES = {

@@ -8,7 +8,7 @@ import clepr
 from clepr.evaluation.label_quality import label_figures, pairwise
 from clepr.labels import neighbours
 from clepr.labels.clustering import dbscan
-from clepr.labels.debiasing import standardised_per_camera, whitening
+from clepr.labels.debiasing import centred_per_camera, whitening
 from clepr.labels.jaccard import camera_jaccard_graph
 from clepr.labels.kmeans import estimate_clusters, faiss_can_use
 from clepr.methods.spcl import self_paced_labels
@@ -112,7 +112,7 @@ def test_camera_aware_labels_see_through_a_camera_bias():
     cameras = np.arange(480) // 160
     biased = F.normalize(features + 1.5 * clumps(1, 3, 3, 32)[0][cameras])
     assert pairwise(dbscan(clepr.jaccard_graph(biased, 12, 4), 0.5, 4), truth)[1] < 0.5
-    graph = camera_jaccard_graph(standardised_per_camera(biased, cameras), cameras, (4, 2), (8, 4), 0.5)
+    graph = camera_jaccard_graph(centred_per_camera(biased, cameras), cameras, (4, 2), (8, 4), 0.5)
     assert same_partition(dbscan(graph, 0.5, 4), truth)
 
 

@@ -58,7 +58,7 @@ def test_any_backbone_trains_and_embeds_as_it_trained(backbone, params, tmp_path
 
 @pytest.mark.parametrize("backbone", ["resnet18", "resnet50", "resnet26d"])
 def test_a_resnets_last_stage_keeps_the_resolution(backbone):
-    assert Encoder(Architecture(backbone, (64, 32))).maps(torch.zeros(2, 64, 32, 3)).shape[2:] == (4, 2)
+    assert Encoder(Architecture(backbone, (64, 32))).maps(torch.zeros(2, 64, 32, 3))[0].shape[2:] == (4, 2)
 
 
 def test_the_source_twin_shares_all_but_batchnorm(params):
@@ -97,8 +97,10 @@ def test_an_unknown_backbone_is_refused(backbone):
         imagenet_encoder(Network(backbone), (32, 16))
 
 
-def test_format_1_opens_and_gives_the_same_embeddings():
-    model, features = clepr.load(STORED / "model-1.safetensors"), read_features(STORED / "features-1.npz")
+@pytest.mark.parametrize(("model_file", "feature_file"), [("1", "1"), ("2", "1-of-model-2")])
+def test_each_format_opens_and_gives_the_same_embeddings(model_file, feature_file):
+    model = clepr.load(STORED / f"model-{model_file}.safetensors")
+    features = read_features(STORED / f"features-{feature_file}.npz")
     assert features.model == model.fingerprint
     assert model.threshold is not None
     assert (model.embed(STORED / path for path in features.paths) * features.embeddings).sum(1).min() > 0.999
@@ -106,11 +108,11 @@ def test_format_1_opens_and_gives_the_same_embeddings():
 
 def test_newer_formats_are_refused():
     with safe_open(STORED / "model-1.safetensors", "pt") as file:
-        header = json.loads(file.metadata()["clepr"]) | {"version": 2}
+        header = json.loads(file.metadata()["clepr"]) | {"version": 9}
     save_file({"other": torch.zeros(1)}, "new.safetensors", {"clepr": json.dumps(header)})
-    np.savez("new.npz", version=2)
+    np.savez("new.npz", version=9)
     for read, name in ((clepr.load, "new.safetensors"), (read_features, "new.npz")):
-        with pytest.raises(InputError, match=r"format 2.*Upgrade clepr"):
+        with pytest.raises(InputError, match=r"format 9.*Upgrade clepr"):
             read(Path(name))
 
 

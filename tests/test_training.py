@@ -14,12 +14,11 @@ from safetensors.torch import load, load_file
 from clepr.common.errors import InputError
 from clepr.common.progress import log
 from clepr.methods.mmt import Mmt
-from clepr.models.batchnorm import group_batchnorms
-from clepr.models.encoder import imagenet_encoder
 from clepr.models.model_file import read_model
 from clepr.project.presets import ADAPTING, TEACHING
 from clepr.report.catalogue import CLUSTERINGS, SPCL_ABLATIONS
 from clepr.training.checks import check_target
+from clepr.training.loop import Trainer
 from tests.helpers import ROOT, adapted, model_bytes, synthetic
 
 TRACES = ROOT / "tests" / "stored" / "loss_traces.json"
@@ -155,13 +154,25 @@ def test_odd_sets_end_in_a_model_or_a_message(method, odd, params, tmp_path):
         assert all(tensor.isfinite().all() for tensor in weights.values())
 
 
-def test_the_encoder_compiles_without_graph_breaks(params):
-    encoder = imagenet_encoder(params().network, (32, 16))
-    group_batchnorms(encoder, 8)
-    pixels = torch.from_numpy(synthetic().pixels[:16]).float()
-    compiled = torch.compile(encoder, backend="aot_eager", fullgraph=True)(pixels, torch.float32)
-    compiled.neck.sum().backward()
-    torch.testing.assert_close(compiled, encoder(pixels), atol=1e-3, rtol=1e-3)
+@pytest.mark.parametrize("method", ["source_only", *ADAPTING])
+def test_each_steps_augmentation_networks_and_losses_compile_as_one_graph(method, params, tmp_path, monkeypatch):
+    gradients, checked = Trainer.gradients, []
+
+    def compared(self, drawn):
+        def loss():
+            batches = [feed.batch(each, torch.float32) for feed, each in zip(self.feeds, drawn, strict=True)]
+            return self.method(*batches)["loss"]
+
+        if not checked and (self.title == method or method == "source_only"):
+            torch.compiler.reset()
+            for function in (torch.compile(loss, backend="eager", fullgraph=True), loss):
+                torch.manual_seed(0)
+                checked.append(function().item())
+        return gradients(self, drawn)
+
+    monkeypatch.setattr(Trainer, "gradients", compared)
+    adapted(params(method=method), tmp_path)
+    assert checked[0] == pytest.approx(checked[1], rel=1e-3)
 
 
 def test_source_only_ships_the_source_network_with_its_threshold(params, tmp_path):

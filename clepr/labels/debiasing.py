@@ -15,17 +15,12 @@ def class_means(features: Tensor, classes: Tensor) -> Tensor:
     return (sums / torch.bincount(classes + 1, minlength=count).clamp(min=1)[:, None])[1:]
 
 
-def standardised_per_camera(features: Tensor, cameras: np.ndarray) -> Tensor:
-    """Unit vectors, after each camera's mean and deviation are taken out (Song et al. 2025)."""
+def centred_per_camera(features: Tensor, cameras: np.ndarray) -> Tensor:
+    """Unit vectors, after each camera's mean is taken out (Song et al. 2025)."""
     codes = torch.from_numpy(cameras).to(features.device)
     counts = torch.bincount(codes)[:, None]
-    trust = counts / (counts + PRIOR_IMAGES)
-
-    def camera_means(values: Tensor) -> Tensor:
-        return torch.lerp(values.mean(0), class_means(values, codes), trust)[codes]
-
-    centred = features - camera_means(features)
-    return F.normalize(centred * torch.rsqrt(camera_means(centred**2) + 1e-12), dim=1)
+    means = torch.lerp(features.mean(0), class_means(features, codes), counts / (counts + PRIOR_IMAGES))
+    return F.normalize(features - means[codes], dim=1)
 
 
 def whitening(features: Tensor, labels: Tensor, strength: float) -> Tensor:

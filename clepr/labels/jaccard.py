@@ -14,6 +14,7 @@ from clepr.labels.neighbours import nearest, neighbours, pair_similarities
 
 ROWS_PER_BLOCK = 1024
 PAIRS_PER_BLOCK = 2**16
+STRANGER = 20  # a camera's neighbour of this rank is taken to be someone else
 
 
 def jaccard_graph(features: Any, k1: int = 30, k2: int = 6, radius: float = 0.65) -> sparse.csr_matrix:
@@ -43,12 +44,26 @@ def camera_jaccard_graph(
     for camera in np.unique(cameras):
         own, others = np.flatnonzero(cameras == camera), np.flatnonzero(cameras != camera)
         for table, rows, found in (
-            (inside, own, neighbours(features[own], max(within))),
+            (inside, own, _like_the_nearest(features[own], max(within))),
             (outside, others, nearest(features[own], features[others], max(across))),
         ):
             table[own, : found.shape[1]] = np.where(found < 0, -1, rows[found])
     close, averaged = (_links(np.hstack([inside[:, :a], outside[:, :b]])) for a, b in zip(within, across, strict=True))
     return _distances(features, _mutual(close), averaged, radius)
+
+
+def _like_the_nearest(features: Tensor, k: int) -> np.ndarray:
+    """`neighbours`, with -1 for those that are more like a stranger than like the nearest.
+
+    So one k serves cameras that saw an identity twice, and those that saw it ten times.
+    """
+    ranked = neighbours(features, max(k, STRANGER))
+    if ranked.shape[1] < 3:
+        return ranked[:, :k]
+    columns = torch.from_numpy(np.hstack([ranked[:, :k], ranked[:, -1:]])).to(features.device)
+    similarities = torch.stack([(features * features[column]).sum(1) for column in columns.T], 1).cpu().numpy()
+    halfway = similarities[:, [1, -1]].mean(1, keepdims=True)
+    return np.where(similarities[:, :-1] >= halfway - 1e-6, ranked[:, :k], -1)
 
 
 def _links(ranked: np.ndarray) -> sparse.csr_matrix:

@@ -19,6 +19,8 @@ class Engine(Protocol):
 
     def adapt_statistics(self, encoder: Encoder, images: Images, rows: np.ndarray | None = None) -> None: ...
 
+    def fit_texture(self, encoder: Encoder, images: Images) -> None: ...
+
 
 @dataclass(frozen=True)
 class Labelled:

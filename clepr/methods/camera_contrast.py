@@ -6,8 +6,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from clepr.labels.clustering import dbscan, is_learnable, require_clusters
-from clepr.labels.debiasing import class_means, standardised_per_camera, whitening
+from clepr.labels.debiasing import centred_per_camera, class_means, whitening
 from clepr.labels.jaccard import camera_jaccard_graph, jaccard_graph
+from clepr.labels.linking import linked
 from clepr.labels.partitions import cameras_per_cluster, renumbered
 from clepr.methods.base import Batch, Labelled, Labelling, Task
 from clepr.methods.cluster_contrast import ClusterContrast
@@ -18,14 +19,20 @@ from clepr.models.encoder import Encoder
 from clepr.settings import methods
 
 FEWEST_FOR_STATISTICS = 64
+TEXTURE_DIMENSIONS = 384
+FIRST_ROUNDS = 3  # of clustering and whitening, before any training
+NEIGHBOURS_PER_CAMERA = 4
 
 
 class CameraContrast(ClusterContrast):
     settings: methods.CameraContrast
 
     def __init__(self, settings: methods.CameraContrast, task: Task) -> None:
-        super().__init__(settings, task, settings.stripes)
+        share = settings.texture_share
+        dimensions = min(TEXTURE_DIMENSIONS, len(task.target) // 2) if share else 0
+        super().__init__(settings, task, stripes=settings.stripes, texture_dimensions=dimensions, texture_share=share)
         self.cameras = task.target.cameras
+        task.engine.fit_texture(self.encoder, task.target)
 
     def embed(self) -> Tensor:
         """Each camera's images, through BatchNorm statistics of that camera alone."""
@@ -42,24 +49,32 @@ class CameraContrast(ClusterContrast):
         return embeddings
 
     def relabel(self, epoch: int) -> Labelling:
-        self.embeddings = self.embed()
-        features = standardised_per_camera(self.embeddings, self.cameras)
-        if epoch and self.settings.whitening:
-            features = F.normalize(features @ whitening(features, self.labels, self.settings.whitening), dim=1)
-        labels = self.cluster(features)
-        require_clusters(labels, features, self.settings, "camera_contrast")
+        settings, embeddings = self.settings, self.embed()
+        self.embeddings = self.encoder.learnt_part(embeddings)
+        if not epoch and self.encoder.texture:
+            embeddings = embeddings[:, self.encoder.learnt_dimensions :]  # the rest has learnt nothing yet
+        features = centred_per_camera(embeddings, self.cameras)
+        progress = epoch / max(settings.epochs - 1, 1)
+        share = settings.first_linked + progress * (settings.last_linked - settings.first_linked)
+        labels = self.labels.cpu().numpy()
+        for _ in range(1 if epoch else FIRST_ROUNDS):
+            matrix = whitening(features, torch.from_numpy(labels).to(self.device), settings.whitening)
+            labels = self.cluster(F.normalize(features @ matrix, dim=1), share)
+        require_clusters(labels, features, settings, "camera_contrast")
         return Labelling(labels)
 
-    def cluster(self, features: Tensor) -> np.ndarray:
-        s = self.settings
-        if self.cameras.max() == 0:
-            return dbscan(jaccard_graph(features, s.k1, s.k2, s.radius), s.radius, s.min_points)
-        graph = camera_jaccard_graph(features, self.cameras, (s.camera_k1, s.camera_k2), (s.k1, s.k2), s.radius)
-        labels = dbscan(graph, s.radius, s.min_points)
-        if not s.drop_one_camera:
-            return labels
-        across = renumbered(np.where(np.append(cameras_per_cluster(labels, self.cameras), 0)[labels] > 1, labels, -1))
-        return across if is_learnable(across) else labels
+    def cluster(self, features: Tensor, linked_share: float) -> np.ndarray:
+        s, others = self.settings, int(self.cameras.max())
+        if not others:
+            graph = jaccard_graph(features, s.camera_k1 + s.k1, s.camera_k2 + s.k2, s.radius)
+            return dbscan(graph, s.radius, s.min_points)
+        # With few cameras an image has few true matches in the others, and linking finds those better.
+        across = min(s.k1, NEIGHBOURS_PER_CAMERA * others), min(s.k2, others - 1)
+        graph = camera_jaccard_graph(features, self.cameras, (s.camera_k1, s.camera_k2), across, s.radius)
+        groups = linked(features, dbscan(graph, s.radius, min_points=1), self.cameras, linked_share)
+        labels = renumbered(groups, s.min_points)
+        shared = renumbered(np.where(cameras_per_cluster(groups, self.cameras)[groups] > 1, labels, -1))
+        return shared if s.drop_one_camera and is_learnable(shared) else labels
 
     def begin_epoch(self, labelling: Labelling) -> list[Labelled]:
         sets = super().begin_epoch(labelling)

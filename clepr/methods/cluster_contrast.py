@@ -1,6 +1,7 @@
 """Cluster Contrast (Dai et al. 2021): one memory vector for each cluster, and outliers left out."""
 
 import dataclasses
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,10 +19,10 @@ from clepr.settings import methods
 class ClusterContrast(Method):
     settings: methods.ClusterContrast
 
-    def __init__(self, settings: methods.ClusterContrast, task: Task, stripes: int = 1) -> None:
+    def __init__(self, settings: methods.ClusterContrast, task: Task, **head: Any) -> None:
         super().__init__(settings, task)
         self.encoder = task.pretrained(0)
-        self.encoder.set_head(dataclasses.replace(self.encoder.architecture, pooling=settings.pooling, stripes=stripes))
+        self.encoder.set_head(dataclasses.replace(self.encoder.architecture, pooling=settings.pooling, **head))
         if task.source:
             task.engine.adapt_statistics(self.encoder, task.target)
 
@@ -40,7 +41,7 @@ class ClusterContrast(Method):
 
     def forward(self, *batches: Batch) -> dict[str, Tensor]:
         (batch,) = batches
-        embeddings = batch.encode(self.encoder, 0).embedding
+        embeddings = self.encoder.learnt_part(batch.encode(self.encoder, 0).neck)
         self.fresh = batch, embeddings.detach()
         return self.terms(embeddings, batch)
 

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from clepr.common.errors import InputError
 from clepr.models.backbone import build_backbone, load_weights
+from clepr.models.texture import Texture, early_stages
 from clepr.settings.schema import Network, Size
 
 
@@ -22,6 +23,8 @@ class Architecture:
     ibn: bool = False
     pooling: str = "average"
     stripes: int = 1
+    texture_dimensions: int = 0
+    texture_share: float = 0.0  # of the embedding's squared length
     whitened: bool = False
     needs_float32: bool = False  # bfloat16 is not known to give the same embeddings
 
@@ -53,19 +56,23 @@ class Encoder(nn.Module):
         """New pooling and a new neck on the same backbone."""
         self.architecture = architecture
         device = self.mean.device
+        self.early_stages = early_stages(self.backbone) if architecture.texture_dimensions else []
         try:
             with torch.no_grad():
                 self.eval()
-                maps = self.maps(torch.zeros(1, *architecture.size, 3, device=device))
+                maps, early = self.maps(torch.zeros(1, *architecture.size, 3, device=device))
         except (RuntimeError, AssertionError) as error:
             raise InputError(f"{architecture.backbone} cannot take this `size`: {error}") from error
         finally:
             self.train()
         self.stripes = min(architecture.stripes, maps.shape[2])
-        self.dimensions = maps.shape[1] * self.stripes
+        self.learnt_dimensions = self.dimensions = maps.shape[1] * self.stripes
+        self.texture = Texture(early, architecture.texture_dimensions).to(device) if early else None
+        if self.texture:
+            self.dimensions += self.texture.components.shape[1]
         is_gem = architecture.pooling == "gem" and maps.shape[2:] != (1, 1)
         self.power = nn.Parameter(torch.tensor(3.0, device=device)) if is_gem else None
-        self.neck = nn.BatchNorm1d(self.dimensions, device=device)
+        self.neck = nn.BatchNorm1d(self.learnt_dimensions, device=device)
         self.neck.bias.requires_grad_(False)
         self.whitening = nn.Linear(self.dimensions, self.dimensions) if architecture.whitened else None
 
@@ -75,31 +82,40 @@ class Encoder(nn.Module):
         self.whitening = nn.Linear(self.dimensions, self.dimensions, device=matrix.device)
         self.whitening.load_state_dict({"weight": matrix.T, "bias": -centre @ matrix})
 
+    def learnt_part(self, embeddings: Tensor) -> Tensor:
+        """Unit vectors of all but the texture, before any whitening."""
+        return F.normalize(embeddings[:, : self.learnt_dimensions], dim=1)
+
     def normalised(self, pixels: Tensor) -> Tensor:
         return ((pixels - self.mean) / self.deviation).permute(0, 3, 1, 2)
 
-    def maps(self, pixels: Tensor) -> Tensor:
-        """(batch, channels, height, width). A transformer pools in its own way, to 1×1."""
-        maps = self.backbone.forward_features(self.normalised(pixels))
-        if maps.ndim == 4 and maps.shape[1] == self.backbone.num_features:
-            return maps
-        return self.backbone.forward_head(maps, pre_logits=True)[:, :, None, None]
+    def maps(self, pixels: Tensor, dtype: torch.dtype = torch.float32) -> tuple[Tensor, list[Tensor]]:
+        """The last stage's and the early ones', as (batch, channels, height, width). A transformer's last is 1×1."""
+        # Autocast's cache of weights would go stale inside a CUDA graph.
+        with torch.autocast(pixels.device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False):
+            if self.early_stages:
+                last, early = self.backbone.forward_intermediates(self.normalised(pixels), indices=self.early_stages)
+            else:
+                last, early = self.backbone.forward_features(self.normalised(pixels)), []
+            if last.ndim != 4 or last.shape[1] != self.backbone.num_features:
+                last = self.backbone.forward_head(last, pre_logits=True)[:, :, None, None]
+        return last, early
 
-    def head(self, maps: Tensor) -> Features:
+    def pool(self, maps: Tensor) -> Tensor:
         if self.power is not None:
             maps = maps.float().clamp(min=1e-6).log().mul(self.power).exp()  # quicker than pow
         parts = [part.mean((2, 3), dtype=torch.float32) for part in maps.tensor_split(self.stripes, 2)]
         pooled = torch.cat(parts, 1)
-        if self.power is not None:
-            pooled = pooled.pow(1 / self.power)
-        neck = self.neck(pooled)
-        return Features(pooled, neck if self.whitening is None else self.whitening(F.normalize(neck, dim=1)))
+        return pooled if self.power is None else pooled.pow(1 / self.power)
 
     def forward(self, pixels: Tensor, dtype: torch.dtype = torch.float32) -> Features:
-        # Autocast's cache of weights would go stale inside a CUDA graph.
-        with torch.autocast(pixels.device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False):
-            maps = self.maps(pixels)
-        return self.head(maps)
+        last, early = self.maps(pixels, dtype)
+        pooled = self.pool(last)
+        neck = self.neck(pooled)
+        if self.texture:
+            share = self.architecture.texture_share
+            neck = torch.cat([F.normalize(neck, dim=1) * (1 - share) ** 0.5, self.texture(early) * share**0.5], 1)
+        return Features(pooled, neck if self.whitening is None else self.whitening(F.normalize(neck, dim=1)))
 
 
 def imagenet_encoder(network: Network, size: Size) -> Encoder:

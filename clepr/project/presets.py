@@ -16,7 +16,10 @@ def _each(names: tuple[str, ...], **values: Any) -> dict[str, Any]:
     return dict.fromkeys(names, values)
 
 
-SMALL_NETWORK = {"network": {"backbone": "resnet18.tv_in1k"}}
+SMALL_NETWORK = {
+    "network": {"backbone": "resnet18.tv_in1k"},
+    "camera_contrast": {"lr": 1.2e-3, "k1": 12, "k2": 3, "stripes": 4, "texture_share": 0.5},
+}
 PRESETS: dict[str, list[dict[str, Any]]] = {
     "paper": [],
     "cpu": [
@@ -26,7 +29,7 @@ PRESETS: dict[str, list[dict[str, Any]]] = {
         _each(ADAPTING, epochs=10, steps=100, decay_epochs=[], score_every=1),
         _each(TEACHING, teacher_momentum=0.99),
         {"cluster_contrast": {"batch_size": 64, "images_per_label": 4}},
-        {"camera_contrast": {"epochs": 20, "steps": 50, "batch_size": 64, "pad": 5, "score_every": 2}},
+        {"camera_contrast": {"pad": 5}},
     ],
     "demo": [
         SMALL_NETWORK,

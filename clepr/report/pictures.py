@@ -85,7 +85,7 @@ def _feature_maps(result: Result, image: np.ndarray) -> Drawing:
     if hasattr(encoder.backbone, "forward_intermediates"):
         stages = encoder.backbone.forward_intermediates(encoder.normalised(pixels), intermediates_only=True)
     else:
-        stages = [encoder.maps(pixels)]
+        stages = [encoder.maps(pixels)[0]]
     shown = np.unique(np.linspace(0, len(stages) - 1, STAGES).round().astype(int))
     aspect = image.shape[0] / image.shape[1]
     figure, grid = panels(1 + CHANNELS, 1 + len(shown), 1.35, min(1.35 * aspect, 1.7))

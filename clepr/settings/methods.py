@@ -94,14 +94,17 @@ class ClusterContrast(Density):
 @dataclass(frozen=True)
 class CameraContrast(ClusterContrast):
     stripes: int = setting(2, "horizontal parts that are pooled apart", at_least=1, at_most=8)
+    texture_share: float = setting(0.2, "of the embedding, read from early stages; 0: none", at_least=0, below=1)
     camera_k1: int = setting(5, "neighbours within the camera; k1 counts those across", at_least=1)
-    camera_k2: int = setting(2, "neighbours averaged within the camera", at_least=1)
+    camera_k2: int = setting(4, "most neighbours averaged within the camera", at_least=1)
     camera_statistics: bool = setting(True, "label with each camera's own BatchNorm statistics")
+    first_linked: float = share(0.15, "of the matches between cameras' groups, merged in the first epoch")
+    last_linked: float = share(0.8, "and in the last")
     drop_one_camera: bool = setting(True, "leave out clusters that only one camera saw")
     proxy_weight: float = setting(1.5, "of the loss on (cluster, camera) proxies", at_least=0)
     proxy_temperature: float = setting(0.07, "of that loss", above=0)
     proxy_negatives: int = setting(50, "hardest proxies of other clusters", at_least=1)
-    whitening: float = setting(0.5, "strength of the whitening within clusters; 0: none", at_least=0, below=1)
+    whitening: float = setting(0.7, "strength of the whitening within clusters; 0: none", at_least=0, below=1)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,13 +13,15 @@ from clepr.common.progress import log, track
 from clepr.common.threads import blocks
 from clepr.data.images import Images
 from clepr.data.prepared import Prepared
-from clepr.models.batchnorm import estimate_statistics
+from clepr.models.batchnorm import estimate_statistics, with_own_batchnorms
 from clepr.models.encoder import Encoder
 from clepr.models.inference import Embedder
+from clepr.models.texture import principal_components
 from clepr.settings.schema import Params
 from clepr.training import processes
 
 STATISTICS_IMAGES, STATISTICS_BATCH = 1024, 64
+TEXTURE_IMAGES = 4096
 PRECISION_IMAGES, LEAST_COSINE = 32, 0.9995
 STEPS_THAT_REPAY_COMPILING = 10_000
 
@@ -76,10 +79,24 @@ class Engine:
         batches = rows[: len(rows) - len(rows) % size].reshape(-1, size)
         estimate_statistics(encoder, map(images.take, batches), self.dtype)
 
+    @torch.no_grad()
+    def fit_texture(self, encoder: Encoder, images: Images) -> None:
+        """On batches of one camera each, so that BatchNorm takes out what is the camera's."""
+        if not encoder.texture:
+            return
+        twin: Any = with_own_batchnorms(encoder).train()
+        rows = np.argsort(images.cameras[:TEXTURE_IMAGES], kind="stable")
+        batches = np.array_split(rows, max(len(rows) // STATISTICS_BATCH, 1))
+        means = torch.cat([twin.texture.means(twin.maps(images.take(batch), self.dtype)[1]) for batch in batches])
+        components = principal_components(means, encoder.texture.components.shape[1])
+        encoder.texture.components.copy_(processes.from_first(components.cpu()))
+
     def settle_precision(self, encoder: Encoder, images: Images) -> None:
         """A model is used in bfloat16 only if that agrees with float32, and so with its export, on real images."""
-        encoder.architecture = dataclasses.replace(encoder.architecture, needs_float32=False)
+        encoder.architecture = dataclasses.replace(encoder.architecture, needs_float32=self.dtype == torch.float32)
+        if encoder.architecture.needs_float32:
+            return
         pixels = images.take(np.arange(min(PRECISION_IMAGES, len(images))))
         fast, exact = (Embedder(encoder, self.device, dtype)(pixels) for dtype in (self.dtype, torch.float32))
-        agrees = self.dtype != torch.float32 and bool((fast * exact).sum(1).min() >= LEAST_COSINE)
+        agrees = bool((fast * exact).sum(1).min() >= LEAST_COSINE)
         encoder.architecture = dataclasses.replace(encoder.architecture, needs_float32=not agrees)

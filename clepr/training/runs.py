@@ -1,5 +1,6 @@
 """Pre-training and adaptation, from prepared sets to model files and curves."""
 
+import dataclasses
 import hashlib
 from pathlib import Path
 from typing import Any
@@ -103,7 +104,9 @@ def pretrained_encoder(run: Params, folder: Path, number: int, size: Size) -> En
     # With no source the stored network may have another image size than the target, and is ImageNet's anyway.
     if run.source == NO_SOURCE:
         return imagenet_encoder(run.network, size)
-    return read_model(network_path(folder, number)).encoder
+    encoder = read_model(network_path(folder, number)).encoder
+    encoder.architecture = dataclasses.replace(encoder.architecture, needs_float32=False)  # settled again at the end
+    return encoder
 
 
 def _task(run: Params, engine: Engine, images: Images, source: Labelled | None, seed: int, pretrained: Path) -> Task:

@@ -1,0 +1,96 @@
+"""Camera Contrast's ablations and the six methods, on identities held out of two sets' training splits.
+
+`python -m benchmarks.validation init MARKET CUHK FOLDER` writes a project. After `dvc repro | tee log` in it,
+`python -m benchmarks.validation plot FOLDER/log FILE.png` draws mAP against time.
+"""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import typer
+
+from clepr.data.find import find_set
+from clepr.project.create import check_folder, create_project
+from clepr.project.plan import Plan
+from clepr.project.presets import ADAPTING, TEACHING, preset_params
+from clepr.project.study import with_study
+from clepr.report.catalogue import METHOD_NAMES
+from clepr.report.style import COLOURS, MARKERS, panels, save_figure
+from clepr.settings.fields import overlay
+
+HELD_OUT, MARKET_IDENTITIES, CUHK_IDENTITIES = 150, 180, 320
+SCHEDULE = {"epochs": 6, "steps": 36, "pad": 4}
+ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
+    "no_texture": ("market", {"texture_share": 0}),
+    "no_whitening": ("market", {"whitening": 0}),
+    "no_proxies": ("market", {"proxy_weight": 0}),
+    "no_statistics": ("market", {"camera_statistics": False}),
+    "one_stripe": ("market", {"stripes": 1}),
+    "cuhk": ("cuhk", {}),
+    "cuhk_no_linking": ("cuhk", {"first_linked": 0, "last_linked": 0}),
+    "unknown": ("unknown", {}),
+}
+EPOCH_LINE = re.compile(rf"({'|'.join(ADAPTING)}) \d+/\d+: .*mAP ([\d.]+) \[\d+:(\d+):(\d+),")
+
+app = typer.Typer(help=__doc__)
+
+
+def held_out(root: Path, trained: int) -> pd.DataFrame:
+    found = find_set(root)
+    rows = found.training_rows.sort_values("path")
+    identities = np.random.default_rng(0).permutation(sorted(set(rows.identity), key=int))
+    rows = rows[rows.identity.isin(identities[: HELD_OUT + trained])]
+    test_split = np.where(rows.groupby(["identity", "camera"]).cumcount() % 3 == 1, "query", "gallery")
+    split = np.where(rows.identity.isin(identities[:HELD_OUT]), test_split, "train")
+    return rows.assign(path=[str(found.root.resolve() / path) for path in rows.path], split=split)
+
+
+@app.command()
+def init(market: Path, cuhk: Path, folder: Path, weights: str | None = None) -> None:
+    check_folder(folder)
+    tables = {"market": held_out(market, MARKET_IDENTITIES), "cuhk": held_out(cuhk, CUHK_IDENTITIES)}
+    is_train = tables["market"].split == "train"
+    tables["unknown"] = tables["market"].assign(camera=tables["market"].camera.mask(is_train, "unknown"))
+    roots = {"market": market, "cuhk": cuhk, "unknown": market}
+    values = {
+        "method": "source_only",
+        "target": "market",
+        "csv_sets": {name: {"path": f"{name}.csv", "images": str(roots[name].resolve())} for name in tables},
+        "size": {"person": [96, 48]},
+        "network": {"weights": weights},
+        "curve_images": None,
+        "pretrain": SCHEDULE | {"decay_epochs": [5]},
+    }
+    params = overlay(overlay(preset_params("cpu"), values), dict.fromkeys(ADAPTING, SCHEDULE))
+    teaching = {"clusters": 170, "teacher_momentum": 0.95}
+    params = overlay(overlay(params, dict.fromkeys(TEACHING, teaching)), {"clepr": {"p0": 0.3}})
+    runs: dict[str, dict[str, Any]] = {
+        method: {"method": method, "source": "cuhk" if method in TEACHING else "none", "target": "market"}
+        for method in ADAPTING
+    }
+    for name, (target, changes) in ABLATIONS.items():
+        runs[name] = runs["camera_contrast"] | {"target": target, "camera_contrast": changes | {"score_every": 6}}
+    create_project(folder, Plan(with_study(params, runs), [], []))
+    for name, table in tables.items():
+        table.to_csv(folder / f"{name}.csv", index=False)
+
+
+@app.command()
+def plot(log: Path, out: Path) -> None:
+    """Of the study runs that are named after a method."""
+    figure, ((axes,),) = panels(1, 1, 6.4, 3.6)
+    stages = dict(re.findall(r"stage 'study@(\w+)'(.*?)(?=Running stage|\Z)", log.read_text("utf-8"), re.DOTALL))
+    for method, colour, marker in zip(ADAPTING, COLOURS, MARKERS, strict=False):
+        scores, minutes, seconds = np.array([line[1:] for line in EPOCH_LINE.findall(stages[method])], float).T
+        axes.plot(60 * minutes + seconds, scores, color=colour, marker=marker, label=METHOD_NAMES[method])
+    axes.set(xlabel="Seconds of adaptation", ylabel="mAP on the held-out identities", xlim=0, ylim=0)
+    axes.grid()
+    figure.legend(loc="outside right upper")
+    save_figure(figure, out)
+
+
+if __name__ == "__main__":
+    app()

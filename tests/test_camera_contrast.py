@@ -1,0 +1,84 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from torch.nn import functional as F
+
+from clepr.evaluation.label_quality import pairwise
+from clepr.labels import linking
+from clepr.labels.clustering import dbscan
+from clepr.labels.jaccard import camera_jaccard_graph
+from clepr.labels.linking import linked
+from clepr.models.model_file import read_model
+from tests.helpers import adapted, clumps, same_partition, synthetic
+
+
+def sightings(seed, identities=30, cameras=2, shots=3):
+    """Features, identities, cameras, and the groups that single cameras saw."""
+    features, truth = clumps(seed, identities * cameras * shots, identities, 32, spread=0.2)
+    camera = np.arange(len(truth)) // identities % cameras
+    return features, truth, camera, truth * cameras + camera
+
+
+def test_linking_joins_each_identitys_two_sightings(monkeypatch):
+    features, truth, cameras, groups = sightings(0, identities=200)
+    assert same_partition(linked(features, groups, cameras, 1), truth)
+    monkeypatch.setattr(linking, "SCORES_PER_BLOCK", 1)
+    assert same_partition(linked(features, groups, cameras, 1), truth)
+
+
+def test_linking_takes_the_surest_share():
+    features, truth, cameras, groups = sightings(0)
+    noise = clumps(1, len(truth), 30, 32, spread=0)[0] * torch.tensor((truth >= 10) & (cameras == 1))[:, None]
+    labels = linked(F.normalize(features + 1.5 * noise), groups, cameras, 1 / 3)
+    joined = [identity for identity in range(30) if len(set(labels[truth == identity])) == 1]
+    assert 60 - len(set(labels)) == len(joined) >= 7
+    assert max(joined) < 10
+    assert same_partition(linked(features, groups, cameras, 0), groups)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_linking_only_joins_pairs_that_share_no_camera(seed):
+    rng = np.random.default_rng(seed)
+    count = rng.integers(2, 80)
+    cameras, groups = rng.integers(0, rng.integers(1, 5), count), pd.factorize(rng.integers(0, count, count))[0]
+    labels = linked(clumps(seed, count, 5)[0], groups, cameras, 1)
+    table = pd.DataFrame({"label": labels, "group": groups, "camera": cameras})
+    assert table.groupby("group").label.nunique().max() == 1
+    assert table.groupby(["label", "camera"]).group.nunique().max() == 1
+    for _, rows in table.groupby("label"):
+        seen_by = rows.groupby("group").camera.nunique()
+        assert len(seen_by) == 1 or (len(seen_by) == 2 and seen_by.min() == 1)
+
+
+@pytest.mark.parametrize("shots", [2, 3, 6])
+def test_one_setting_serves_few_shots_and_many(shots):
+    features, truth, cameras, _ = sightings(0, identities=60, shots=shots)
+    groups = dbscan(camera_jaccard_graph(features, cameras, (5, 4), (4, 0), 0.5), 0.5, 1)
+    assert min(pairwise(linked(features, groups, cameras, 1), truth)) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("shape", "least_recall"),
+    [
+        ({"identities": 40, "shots": 4, "cameras": 2}, 0.7),
+        ({"identities": 20, "shots": 12, "cameras": 6}, 0.9),
+        ({"identities": 20, "shots": 12, "cameras": 1}, 0.9),
+        ({"identities": 90, "shots": 12, "cameras": 0}, 0.9),
+        ({"identities": 20, "shots": 12, "cameras": 4, "size": (24, 24)}, 0.9),
+    ],
+    ids=["two cameras and four images", "six cameras", "one camera", "no cameras", "square"],
+)
+def test_the_defaults_find_the_identities(shape, least_recall, params, tmp_path):
+    run = params(method="camera_contrast", source="none")
+    last = pd.read_csv(adapted(run, tmp_path, synthetic(**shape)) / "curves.csv").iloc[-1]
+    assert last.precision > 0.9
+    assert last.recall > least_recall
+
+
+@pytest.mark.parametrize("share", [0, 0.3])
+def test_the_texture_has_its_share_of_the_embedding(share, params, tmp_path):
+    run = params(method="camera_contrast", source="none", camera_contrast={"texture_share": share, "whitening": 0})
+    encoder = read_model(adapted(run, tmp_path) / "model.safetensors").encoder.eval()
+    texture = encoder(torch.from_numpy(synthetic().pixels)).embedding[:, encoder.learnt_dimensions :]
+    assert texture.square().sum(1).tolist() == pytest.approx([share] * len(texture), abs=1e-5)
