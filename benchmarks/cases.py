@@ -25,6 +25,8 @@ CASES: dict[str, Callable[[], Iterator[Measured]]] = {
     "labelling-small": partial(embeddings.labelling, 12_936, 2048),
     "labelling-large": partial(embeddings.labelling, 130_000, 256),
     "labelling-million": partial(embeddings.labelling, 1_000_000, 256),
+    "cameras-small": partial(embeddings.camera_labelling, 12_936, 2432),
+    "cameras-large": partial(embeddings.camera_labelling, 100_000, 2432),
     "index": partial(embeddings.index, 130_000, 256),
     "scoring-small": partial(embeddings.scoring, 3368, 15_913, 2048),
     "scoring-large": partial(embeddings.scoring, 20_000, 110_000, 256),

@@ -16,8 +16,10 @@ from clepr.common.threads import blocks
 from clepr.evaluation.label_quality import pairwise
 from clepr.labels import neighbours
 from clepr.labels.kmeans import kmeans
+from clepr.methods.camera_contrast import camera_labels
 from clepr.methods.spcl import self_paced_labels
 from clepr.models.feature_file import StoredFeatures
+from clepr.project.presets import preset_params
 from clepr.settings.methods import SPCL
 from clepr.use.search import search
 
@@ -49,6 +51,16 @@ def labelling(count: int, dimensions: int) -> Iterator[Measured]:
     yield Measured(
         f"labelling, {count:,} × {dimensions}", seconds, note.format(added, product, *pairwise(found[0], truth))
     )
+
+
+def camera_labelling(count: int, dimensions: int) -> Iterator[Measured]:
+    """Camera Contrast's round, for six cameras: neighbours, Jaccard graph, groups and linking."""
+    features, truth = clustered(count, dimensions)
+    features, settings = features.to(best_device()), preset_params("cpu").camera_contrast
+    before, found = peak_gb(), []
+    seconds = timed(lambda: found.append(camera_labels(features, np.arange(count) % 6, settings, settings.last_linked)))
+    note = "adds {:.1f} GB; precision {:.3f}, recall {:.3f}".format(peak_gb() - before, *pairwise(found[0], truth))
+    yield Measured(f"labelling by camera, {count:,} × {dimensions}", seconds, note)
 
 
 def index(count: int, dimensions: int) -> Iterator[Measured]:

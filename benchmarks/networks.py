@@ -52,7 +52,7 @@ def step(name: str, preset: str, compiled: bool = False) -> Iterator[Measured]:
     own = {"steps": steps} | ({"clusters": IDENTITIES, "p0": 1} if name in TEACHING else {})
     if name == "mmt":
         del own["p0"]
-    if name in ("pretrain", "cluster_contrast"):
+    if name in ("pretrain", "cluster_contrast", "camera_contrast"):
         own |= {"batch_size": 64, "images_per_label": 4}
     params = overlay(preset_params(preset), {name: own, "compile": compiled})
     engine = Engine(params)

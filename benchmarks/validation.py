@@ -27,8 +27,6 @@ ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "no_texture": ("market", {"texture_share": 0}),
     "no_whitening": ("market", {"whitening": 0}),
     "no_proxies": ("market", {"proxy_weight": 0}),
-    "no_statistics": ("market", {"camera_statistics": False}),
-    "one_stripe": ("market", {"stripes": 1}),
     "cuhk": ("cuhk", {}),
     "cuhk_no_linking": ("cuhk", {"first_linked": 0, "last_linked": 0}),
     "unknown": ("unknown", {}),

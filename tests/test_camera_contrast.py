@@ -9,7 +9,9 @@ from clepr.labels import linking
 from clepr.labels.clustering import dbscan
 from clepr.labels.jaccard import camera_jaccard_graph
 from clepr.labels.linking import linked
+from clepr.methods.camera_contrast import camera_labels
 from clepr.models.model_file import read_model
+from clepr.project.presets import preset_params
 from tests.helpers import adapted, clumps, same_partition, synthetic
 
 
@@ -28,12 +30,12 @@ def test_linking_joins_each_identitys_two_sightings(monkeypatch):
 
 
 def test_linking_takes_the_surest_share():
-    features, truth, cameras, groups = sightings(0)
-    noise = clumps(1, len(truth), 30, 32, spread=0)[0] * torch.tensor((truth >= 10) & (cameras == 1))[:, None]
-    labels = linked(F.normalize(features + 1.5 * noise), groups, cameras, 1 / 3)
-    joined = [identity for identity in range(30) if len(set(labels[truth == identity])) == 1]
-    assert 60 - len(set(labels)) == len(joined) >= 7
-    assert max(joined) < 10
+    features, truth, cameras, groups = sightings(0, identities=90)
+    noise = clumps(1, len(truth), 90, 32, spread=0)[0] * torch.tensor((truth >= 30) & (cameras == 1))[:, None]
+    labels = linked(F.normalize(features + noise), groups, cameras, 1 / 3)
+    joined = [identity for identity in range(90) if len(set(labels[truth == identity])) == 1]
+    assert 180 - len(set(labels)) == len(joined) >= 24
+    assert max(joined) < 30
     assert same_partition(linked(features, groups, cameras, 0), groups)
 
 
@@ -58,16 +60,23 @@ def test_one_setting_serves_few_shots_and_many(shots):
     assert min(pairwise(linked(features, groups, cameras, 1), truth)) > 0.9
 
 
+def test_a_few_images_from_a_second_camera_do_not_drop_the_rest():
+    features, truth = clumps(0, 480, 40, 32, spread=0.2)
+    cameras = ((truth < 3) & (np.arange(480) < 240)).astype(int)
+    assert same_partition(camera_labels(features, cameras, preset_params("cpu").camera_contrast, 0.5), truth)
+
+
 @pytest.mark.parametrize(
     ("shape", "least_recall"),
     [
         ({"identities": 40, "shots": 4, "cameras": 2}, 0.7),
+        ({"identities": 6, "shots": 4, "cameras": 2}, 0.7),
         ({"identities": 20, "shots": 12, "cameras": 6}, 0.9),
         ({"identities": 20, "shots": 12, "cameras": 1}, 0.9),
         ({"identities": 90, "shots": 12, "cameras": 0}, 0.9),
         ({"identities": 20, "shots": 12, "cameras": 4, "size": (24, 24)}, 0.9),
     ],
-    ids=["two cameras and four images", "six cameras", "one camera", "no cameras", "square"],
+    ids=["two cameras and four images", "six identities", "six cameras", "one camera", "no cameras", "square"],
 )
 def test_the_defaults_find_the_identities(shape, least_recall, params, tmp_path):
     run = params(method="camera_contrast", source="none")

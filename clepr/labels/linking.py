@@ -10,6 +10,7 @@ from clepr.labels.debiasing import class_means
 from clepr.labels.partitions import renumbered
 
 CANDIDATES = 10
+FEWEST_LINKS = 16  # a batch's worth of labels, however small the set
 SCORES_PER_BLOCK = 2**24
 
 
@@ -24,7 +25,8 @@ def linked(features: Tensor, groups: np.ndarray, cameras: np.ndarray, share: flo
     scores, partners = _best_matches(centres, torch.from_numpy(seen).to(features.device))
     own, is_single = np.arange(len(centres)), seen.sum(1) == 1
     pairs = np.flatnonzero((partners[partners] == own) & (own < partners) & (is_single | is_single[partners]))
-    surest = pairs[np.argsort(-scores[pairs], kind="stable")[: round(share * len(pairs))]]
+    count = max(round(share * len(pairs)), FEWEST_LINKS) if share else 0
+    surest = pairs[np.argsort(-scores[pairs], kind="stable")[:count]]
     own[partners[surest]] = surest
     return renumbered(own[groups], smallest=1)
 

@@ -22,6 +22,22 @@ FEWEST_FOR_STATISTICS = 64
 TEXTURE_DIMENSIONS = 384
 FIRST_ROUNDS = 3  # of clustering and whitening, before any training
 NEIGHBOURS_PER_CAMERA = 4
+LONE_CAMERA_SHARE = 0.9  # past it, most identities are in no second camera
+
+
+def camera_labels(
+    features: Tensor, cameras: np.ndarray, settings: methods.CameraContrast, linked_share: float
+) -> np.ndarray:
+    s, others = settings, int(cameras.max())
+    if np.bincount(cameras).max() > LONE_CAMERA_SHARE * len(cameras):
+        return dbscan(jaccard_graph(features, s.k1, s.k2, s.radius), s.radius, s.min_points)
+    # With few cameras an image has few true matches in the others, and linking finds those better.
+    across = min(s.k1, NEIGHBOURS_PER_CAMERA * others), min(s.k2, others - 1)
+    graph = camera_jaccard_graph(features, cameras, (s.camera_k1, s.camera_k2), across, s.radius)
+    groups = linked(features, dbscan(graph, s.radius, min_points=1), cameras, linked_share)
+    labels = renumbered(groups, s.min_points)
+    shared = renumbered(np.where(cameras_per_cluster(groups, cameras)[groups] > 1, labels, -1))
+    return shared if s.drop_one_camera and is_learnable(shared) else labels
 
 
 class CameraContrast(ClusterContrast):
@@ -59,22 +75,9 @@ class CameraContrast(ClusterContrast):
         labels = self.labels.cpu().numpy()
         for _ in range(1 if epoch else FIRST_ROUNDS):
             matrix = whitening(features, torch.from_numpy(labels).to(self.device), settings.whitening)
-            labels = self.cluster(F.normalize(features @ matrix, dim=1), share)
+            labels = camera_labels(F.normalize(features @ matrix, dim=1), self.cameras, settings, share)
         require_clusters(labels, features, settings, "camera_contrast")
         return Labelling(labels)
-
-    def cluster(self, features: Tensor, linked_share: float) -> np.ndarray:
-        s, others = self.settings, int(self.cameras.max())
-        if not others:
-            graph = jaccard_graph(features, s.camera_k1 + s.k1, s.camera_k2 + s.k2, s.radius)
-            return dbscan(graph, s.radius, s.min_points)
-        # With few cameras an image has few true matches in the others, and linking finds those better.
-        across = min(s.k1, NEIGHBOURS_PER_CAMERA * others), min(s.k2, others - 1)
-        graph = camera_jaccard_graph(features, self.cameras, (s.camera_k1, s.camera_k2), across, s.radius)
-        groups = linked(features, dbscan(graph, s.radius, min_points=1), self.cameras, linked_share)
-        labels = renumbered(groups, s.min_points)
-        shared = renumbered(np.where(cameras_per_cluster(groups, self.cameras)[groups] > 1, labels, -1))
-        return shared if s.drop_one_camera and is_learnable(shared) else labels
 
     def begin_epoch(self, labelling: Labelling) -> list[Labelled]:
         sets = super().begin_epoch(labelling)

@@ -18,7 +18,7 @@ def _each(names: tuple[str, ...], **values: Any) -> dict[str, Any]:
 
 SMALL_NETWORK = {
     "network": {"backbone": "resnet18.tv_in1k"},
-    "camera_contrast": {"lr": 1.2e-3, "k1": 12, "k2": 3, "stripes": 4, "texture_share": 0.5},
+    "camera_contrast": {"lr": 1.2e-3, "k1": 12, "k2": 3, "stripes": 4, "texture_share": 0.5, "proxy_weight": 1.5},
 }
 PRESETS: dict[str, list[dict[str, Any]]] = {
     "paper": [],
@@ -28,7 +28,7 @@ PRESETS: dict[str, list[dict[str, Any]]] = {
         {"pretrain": {"epochs": 10, "steps": 50, "batch_size": 64, "warmup_epochs": 1, "decay_epochs": [7, 9]}},
         _each(ADAPTING, epochs=10, steps=100, decay_epochs=[], score_every=1),
         _each(TEACHING, teacher_momentum=0.99),
-        {"cluster_contrast": {"batch_size": 64, "images_per_label": 4}},
+        _each(("cluster_contrast", "camera_contrast"), batch_size=64, images_per_label=4),
         {"camera_contrast": {"pad": 5}},
     ],
     "demo": [

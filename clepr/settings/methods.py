@@ -101,7 +101,7 @@ class CameraContrast(ClusterContrast):
     first_linked: float = share(0.15, "of the matches between cameras' groups, merged in the first epoch")
     last_linked: float = share(0.8, "and in the last")
     drop_one_camera: bool = setting(True, "leave out clusters that only one camera saw")
-    proxy_weight: float = setting(1.5, "of the loss on (cluster, camera) proxies", at_least=0)
+    proxy_weight: float = setting(0.5, "of the loss on (cluster, camera) proxies", at_least=0)
     proxy_temperature: float = setting(0.07, "of that loss", above=0)
     proxy_negatives: int = setting(50, "hardest proxies of other clusters", at_least=1)
     whitening: float = setting(0.7, "strength of the whitening within clusters; 0: none", at_least=0, below=1)
@@ -121,5 +121,14 @@ MMT = Mmt(epochs=70, bn_group=16)
 SPCL = Spcl(bn_group=16, decay_epochs=(20, 40), score_every=5)
 CLUSTER_CONTRAST = ClusterContrast(steps=200, batch_size=256, images_per_label=16, decay_epochs=(20, 40), score_every=5)
 CAMERA_CONTRAST = CameraContrast(
-    epochs=50, steps=200, lr=7e-4, warmup_epochs=1, anneal=0.3, jitter=0.2, k1=20, k2=4, radius=0.5, score_every=5
+    steps=200,
+    batch_size=256,
+    images_per_label=16,
+    warmup_epochs=1,
+    anneal=0.3,
+    jitter=0.2,
+    k1=20,
+    k2=4,
+    radius=0.5,
+    score_every=5,
 )
