@@ -233,6 +233,7 @@ camera_contrast:                  # our own method
   proxy_temperature: 0.07         # of that loss
   proxy_negatives: 50             # hardest proxies of other clusters
   whitening: 0.7                  # strength of the whitening within clusters; 0: none
+  dimensions: 128                 # of the shipped embedding, at most; needs whitening
 
 source_only:                      # ships the first source network
   target_statistics: false        # re-estimate BatchNorm's statistics on the target

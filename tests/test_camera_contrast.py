@@ -7,6 +7,7 @@ from torch.nn import functional as F
 from clepr.evaluation.label_quality import pairwise
 from clepr.labels import linking
 from clepr.labels.clustering import dbscan
+from clepr.labels.debiasing import discriminants, whitening
 from clepr.labels.jaccard import camera_jaccard_graph
 from clepr.labels.linking import linked
 from clepr.methods.camera_contrast import camera_labels
@@ -91,3 +92,20 @@ def test_the_texture_has_its_share_of_the_embedding(share, params, tmp_path):
     encoder = read_model(adapted(run, tmp_path) / "model.safetensors").encoder.eval()
     texture = encoder(torch.from_numpy(synthetic().pixels)).embedding[:, encoder.learnt_dimensions :]
     assert texture.square().sum(1).tolist() == pytest.approx([share] * len(texture), abs=1e-5)
+
+
+def test_the_shipped_directions_are_those_that_tell_identities_apart():
+    identity, truth = clumps(0, 600, 30, 4, spread=0.05)
+    nuisance = torch.tensor(np.random.default_rng(0).normal(size=(600, 12)), dtype=torch.float32)
+    features = torch.cat([identity, nuisance], 1)
+    matrix = discriminants(features - features.mean(0), whitening(features, torch.tensor(truth), 0.99), 4)
+    assert matrix.shape == (16, 4)
+    assert matrix[4:].norm() < 0.05 * matrix[:4].norm()
+
+
+@pytest.mark.parametrize(("asked", "given"), [(16, 16), (5000, 2 * 96 + 30)])
+def test_the_shipped_embedding_has_at_most_the_dimensions_asked_for(asked, given, params, tmp_path):
+    run = params(method="camera_contrast", source="none", camera_contrast={"dimensions": asked})
+    encoder = read_model(adapted(run, tmp_path) / "model.safetensors").encoder.eval()
+    assert encoder(torch.from_numpy(synthetic().pixels)).embedding.shape == (len(synthetic()), given)
+    assert encoder.dimensions == given

@@ -6,6 +6,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 PRIOR_IMAGES = 16  # a camera with few images leans on the statistics of all
+EMPHASIS = 0.3
 
 
 def class_means(features: Tensor, classes: Tensor) -> Tensor:
@@ -31,3 +32,13 @@ def whitening(features: Tensor, labels: Tensor, strength: float) -> Tensor:
     identity = torch.eye(len(scatter), device=features.device)
     shrunk = torch.lerp(identity, scatter / (scatter.diagonal().mean() + 1e-12), strength)
     return torch.linalg.solve_triangular(torch.linalg.cholesky(shrunk), identity, upper=False).T
+
+
+def discriminants(features: Tensor, whitener: Tensor, dimensions: int) -> Tensor:
+    """`whitener`, then the directions in which the centred `features` vary most, as in Fisher's LDA.
+
+    After whitening, variance is mostly between identities, so a direction with more of it also weighs more.
+    """
+    variances, directions = torch.linalg.eigh(whitener.T @ (features.T @ features) @ whitener)
+    weights = (variances.clamp(min=0) / (variances[-1] + 1e-12) + 1e-6) ** EMPHASIS
+    return whitener @ (directions * weights).flip(1)[:, :dimensions]

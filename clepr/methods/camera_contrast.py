@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from clepr.labels.clustering import dbscan, is_learnable, require_clusters
-from clepr.labels.debiasing import centred_per_camera, class_means, whitening
+from clepr.labels.debiasing import centred_per_camera, class_means, discriminants, whitening
 from clepr.labels.jaccard import camera_jaccard_graph, jaccard_graph
 from clepr.labels.linking import linked
 from clepr.labels.partitions import cameras_per_cluster, renumbered
@@ -21,6 +21,7 @@ from clepr.settings import methods
 FEWEST_FOR_STATISTICS = 64
 TEXTURE_DIMENSIONS = 384
 FIRST_ROUNDS = 3  # of clustering and whitening, before any training
+SHIPPED_WHITENING = 0.5  # of the strength in labelling: new images vary in more ways than the clusters show
 NEIGHBOURS_PER_CAMERA = 4
 LONE_CAMERA_SHARE = 0.9  # past it, most identities are in no second camera
 
@@ -109,5 +110,7 @@ class CameraContrast(ClusterContrast):
         engine.adapt_statistics(self.encoder, images)
         if self.settings.whitening:
             embeddings = engine.embed(self.encoder, images)
-            self.encoder.whiten(embeddings.mean(0), whitening(embeddings, self.labels, self.settings.whitening))
+            centre = embeddings.mean(0)
+            whitener = whitening(embeddings, self.labels, self.settings.whitening * SHIPPED_WHITENING)
+            self.encoder.whiten(centre, discriminants(embeddings - centre, whitener, self.settings.dimensions))
         return super().finish()

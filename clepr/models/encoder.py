@@ -26,6 +26,7 @@ class Architecture:
     texture_dimensions: int = 0
     texture_share: float = 0.0  # of the embedding's squared length
     whitened: bool = False
+    whitened_dimensions: int | None = None  # None: as many as before whitening
     needs_float32: bool = False  # bfloat16 is not known to give the same embeddings
 
 
@@ -74,13 +75,19 @@ class Encoder(nn.Module):
         self.power = nn.Parameter(torch.tensor(3.0, device=device)) if is_gem else None
         self.neck = nn.BatchNorm1d(self.learnt_dimensions, device=device)
         self.neck.bias.requires_grad_(False)
-        self.whitening = nn.Linear(self.dimensions, self.dimensions) if architecture.whitened else None
+        self.whitening: nn.Linear | None = None
+        if architecture.whitened:
+            self._add_whitening(architecture.whitened_dimensions or self.dimensions)
+
+    def _add_whitening(self, dimensions: int) -> nn.Linear:
+        self.whitening = nn.Linear(self.dimensions, dimensions, device=self.mean.device)
+        self.dimensions = dimensions
+        return self.whitening
 
     def whiten(self, centre: Tensor, matrix: Tensor) -> None:
         """From now on the embedding is `(embedding - centre) @ matrix`, normalised."""
-        self.architecture = dataclasses.replace(self.architecture, whitened=True)
-        self.whitening = nn.Linear(self.dimensions, self.dimensions, device=matrix.device)
-        self.whitening.load_state_dict({"weight": matrix.T, "bias": -centre @ matrix})
+        self.architecture = dataclasses.replace(self.architecture, whitened=True, whitened_dimensions=matrix.shape[1])
+        self._add_whitening(matrix.shape[1]).load_state_dict({"weight": matrix.T, "bias": -centre @ matrix})
 
     def learnt_part(self, embeddings: Tensor) -> Tensor:
         """Unit vectors of all but the texture, before any whitening."""

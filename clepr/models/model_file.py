@@ -15,7 +15,7 @@ from clepr.common.errors import InputError
 from clepr.common.files import check_version, write_bytes
 from clepr.models.encoder import Architecture, Encoder
 
-VERSION = 2  # 1 had no texture, and opens unchanged
+VERSION = 2  # 1 had no texture and no whitened_dimensions, and opens unchanged
 KEY = "clepr"  # one key, because safetensors writes several in an order that changes from run to run
 
 

@@ -18,7 +18,15 @@ def _each(names: tuple[str, ...], **values: Any) -> dict[str, Any]:
 
 SMALL_NETWORK = {
     "network": {"backbone": "resnet18.tv_in1k"},
-    "camera_contrast": {"lr": 1.2e-3, "k1": 12, "k2": 3, "stripes": 4, "texture_share": 0.5, "proxy_weight": 1.5},
+    "camera_contrast": {
+        "lr": 1.2e-3,
+        "k1": 12,
+        "k2": 3,
+        "stripes": 4,
+        "texture_share": 0.5,
+        "proxy_weight": 1.5,
+        "dimensions": 128,
+    },
 }
 PRESETS: dict[str, list[dict[str, Any]]] = {
     "paper": [],

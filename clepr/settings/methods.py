@@ -105,6 +105,7 @@ class CameraContrast(ClusterContrast):
     proxy_temperature: float = setting(0.07, "of that loss", above=0)
     proxy_negatives: int = setting(50, "hardest proxies of other clusters", at_least=1)
     whitening: float = setting(0.7, "strength of the whitening within clusters; 0: none", at_least=0, below=1)
+    dimensions: int = setting(512, "of the shipped embedding, at most; needs whitening", at_least=2)
 
 
 @dataclass(frozen=True)
