@@ -22,7 +22,7 @@ from clepr.report.style import COLOURS, MARKERS, panels, save_figure
 from clepr.settings.fields import overlay
 
 HELD_OUT, MARKET_IDENTITIES, CUHK_IDENTITIES = 150, 180, 320
-SCHEDULE = {"epochs": 6, "steps": 36, "pad": 4}
+SCHEDULE = {"epochs": 5, "steps": 32, "pad": 4}
 ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "no_texture": ("market", {"texture_share": 0}),
     "no_whitening": ("market", {"whitening": 0}),
@@ -60,7 +60,7 @@ def init(market: Path, cuhk: Path, folder: Path, weights: str | None = None) -> 
         "size": {"person": [96, 48]},
         "network": {"weights": weights},
         "curve_images": None,
-        "pretrain": SCHEDULE | {"decay_epochs": [5]},
+        "pretrain": SCHEDULE | {"decay_epochs": [4]},
     }
     params = overlay(overlay(preset_params("cpu"), values), dict.fromkeys(ADAPTING, SCHEDULE))
     teaching = {"clusters": 170, "teacher_momentum": 0.95}
@@ -70,7 +70,10 @@ def init(market: Path, cuhk: Path, folder: Path, weights: str | None = None) -> 
         for method in ADAPTING
     }
     for name, (target, changes) in ABLATIONS.items():
-        runs[name] = runs["camera_contrast"] | {"target": target, "camera_contrast": changes | {"score_every": 6}}
+        runs[name] = runs["camera_contrast"] | {
+            "target": target,
+            "camera_contrast": changes | {"score_every": SCHEDULE["epochs"]},
+        }
     create_project(folder, Plan(with_study(params, runs), [], []))
     for name, table in tables.items():
         table.to_csv(folder / f"{name}.csv", index=False)
