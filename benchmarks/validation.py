@@ -1,6 +1,6 @@
 """Camera Contrast's ablations and the six methods, on identities held out of two sets' training splits.
 
-`python -m benchmarks.validation init MARKET CUHK FOLDER` writes a project. After `dvc repro | tee log` in it,
+`python -m benchmarks.validation init MARKET CUHK FOLDER` writes a project. After `dvc repro 2>&1 | tee log` in it,
 `python -m benchmarks.validation plot FOLDER/log FILE.png` draws mAP against time.
 """
 
@@ -18,7 +18,8 @@ from clepr.project.plan import Plan
 from clepr.project.presets import ADAPTING, TEACHING, preset_params
 from clepr.project.study import with_study
 from clepr.report.catalogue import METHOD_NAMES
-from clepr.report.style import COLOURS, MARKERS, panels, save_figure
+from clepr.report.curves import METHOD_COLOURS
+from clepr.report.style import MARKERS, panels, save_figure
 from clepr.settings.fields import overlay
 
 HELD_OUT, MARKET_IDENTITIES, CUHK_IDENTITIES = 150, 180, 320
@@ -84,9 +85,11 @@ def plot(log: Path, out: Path) -> None:
     """Of the study runs that are named after a method."""
     figure, ((axes,),) = panels(1, 1, 6.4, 3.6)
     stages = dict(re.findall(r"stage 'study@(\w+)'(.*?)(?=Running stage|\Z)", log.read_text("utf-8"), re.DOTALL))
-    for method, colour, marker in zip(ADAPTING, COLOURS, MARKERS, strict=False):
+    for method, marker in zip(list(METHOD_NAMES)[1:], MARKERS, strict=False):
         scores, minutes, seconds = np.array([line[1:] for line in EPOCH_LINE.findall(stages[method])], float).T
-        axes.plot(60 * minutes + seconds, scores, color=colour, marker=marker, label=METHOD_NAMES[method])
+        axes.plot(
+            60 * minutes + seconds, scores, color=METHOD_COLOURS[method], marker=marker, label=METHOD_NAMES[method]
+        )
     axes.set(xlabel="Seconds of adaptation", ylabel="mAP on the held-out identities", xlim=0, ylim=0)
     axes.grid()
     figure.legend(loc="outside right upper")
