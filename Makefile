@@ -1,7 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: repro test benchmark
+.PHONY: repro test quick benchmark
 
 repro: .venv/installed
 	.venv/bin/dvc repro
@@ -10,7 +10,11 @@ test: .venv/installed
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	.venv/bin/lint-imports
 	.venv/bin/pytest -n 2 --dist loadfile
+
+quick: .venv/installed
+	.venv/bin/pytest -n 2 -m "not slow"
 
 benchmark: .venv/installed
 	.venv/bin/python -m benchmarks

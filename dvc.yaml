@@ -1,161 +1,120 @@
-# Settings are in params.yaml. A stage depends on the code that it runs, so editing a figure retrains nothing.
-# `push: false` keeps images, and what is computed from single images, out of `dvc push`.
+# clepr's pipeline bdfa2d26. `clepr upgrade` writes this file anew.
+# Settings are in params.yaml. `survey` writes a stamp of each stage's code, settings and files to data/inputs,
+# so a stage runs again exactly when one of them has changed.
+# Outputs with `cache: false` under data/ and plots/ are personal data: git, `dvc push` and `dvc pull` skip them.
 stages:
+  survey:
+    cmd: python -m clepr.stages.survey
+    always_changed: true
+    outs:
+      - data/inputs: {cache: false}
+
+  check:
+    cmd: python -m clepr.stages.check
+    params:
+      - params.yaml:
+    deps:
+      - data/inputs/check
+    outs:
+      - data/checked: {cache: false}
+
   generate:
     cmd: python -m clepr.stages.generate
-    params: [demo]
+    params: ["demo"]
     deps:
-      - clepr/demo
-      - clepr/common
-      - clepr/settings
-      - clepr/data
-      - clepr/stages/paths.py
-      - clepr/stages/generate.py
+      - data/inputs/generate
     outs:
-      - data/demo
+      - data/demo: {cache: false, push: false}
 
   prepare:
     foreach: ${sets}
     do:
       cmd: python -m clepr.stages.prepare ${key}
-      params: [size, "sets.${key}"]
+      params: ["size", "sets.${key}"]
       deps:
-        - ${item.path}
-        - clepr/common
-        - clepr/settings
-        - clepr/data
-        - clepr/stages/paths.py
-        - clepr/stages/prepare.py
+        - data/inputs/prepare@${key}
+        - data/inputs/images@${key}
+        - data/checked
+        - data/demo
       outs:
-        - data/prepared/${key}: {push: false}
+        - data/prepared/${key}: {cache: false, push: false}
 
   prepare_csv:
     foreach: ${csv_sets}
     do:
       cmd: python -m clepr.stages.prepare ${key}
-      params: [size, "csv_sets.${key}"]
+      params: ["size", "csv_sets.${key}"]
       deps:
-        - ${item.path}
-        - ${item.images}
-        - clepr/common
-        - clepr/settings
-        - clepr/data
-        - clepr/stages/paths.py
-        - clepr/stages/prepare.py
+        - data/inputs/prepare_csv@${key}
+        - data/inputs/images@${key}
+        - data/checked
+        - data/demo
       outs:
-        - data/prepared/${key}: {push: false}
+        - data/prepared/${key}: {cache: false, push: false}
 
   prepare_none:
     cmd: python -m clepr.stages.prepare none
-    params: [size]
+    params: ["size"]
     deps:
-      - clepr/common
-      - clepr/settings
-      - clepr/data
-      - clepr/stages/paths.py
-      - clepr/stages/prepare.py
+      - data/inputs/prepare_none
+      - data/checked
     outs:
       - data/prepared/none
       - data/runs/study/.keep
 
   pretrain:
     cmd: python -m clepr.stages.pretrain
-    params: [source, seed, network, pretrain, curve_images, precision, deterministic, compile]
+    params: ["source", "seed", "network", "pretrain", "curve_images", "precision", "deterministic", "compile"]
     deps:
+      - data/inputs/pretrain
       - data/prepared/${source}
-      - clepr/common
-      - clepr/settings
-      - clepr/data
-      - clepr/stages/paths.py
-      - clepr/models
-      - clepr/labels
-      - clepr/evaluation
-      - clepr/methods
-      - clepr/training
-      - clepr/stages/launch.py
-      - clepr/stages/pretrain.py
     outs:
       - data/pretrained/main
 
   finetune:
     cmd: python -m clepr.stages.finetune
-    params: [method, "${method}", source, target, p0, seed, network, pretrain, curve_images, precision, deterministic, compile]
+    params: ["method", "${method}", "source", "target", "p0", "seed", "network", "pretrain", "curve_images", "precision", "deterministic", "compile"]
     deps:
+      - data/inputs/finetune
       - data/prepared/${source}
       - data/prepared/${target}
       - data/pretrained/main
-      - clepr/common
-      - clepr/settings
-      - clepr/data
-      - clepr/stages/paths.py
-      - clepr/models
-      - clepr/labels
-      - clepr/evaluation
-      - clepr/methods
-      - clepr/training
-      - clepr/stages/launch.py
-      - clepr/stages/finetune.py
     outs:
       - data/runs/main/model.safetensors
       - data/runs/main/training
 
   extract:
     cmd: python -m clepr.stages.extract
-    params: [source, target, precision, deterministic]
+    params: ["source", "target", "precision", "deterministic"]
     deps:
+      - data/inputs/extract
       - data/prepared/${source}
       - data/prepared/${target}
       - data/runs/main/model.safetensors
       - data/runs/main/training
-      - clepr/common
-      - clepr/settings
-      - clepr/data
-      - clepr/stages/paths.py
-      - clepr/models
-      - clepr/labels
-      - clepr/evaluation
-      - clepr/methods
-      - clepr/training
-      - clepr/stages/extract.py
     outs:
-      - data/runs/main/features: {push: false}
+      - data/runs/main/features: {cache: false, push: false}
 
   extract_before:
     cmd: python -m clepr.stages.extract --before
-    params: [source, target, network, precision, deterministic]
+    params: ["source", "target", "precision", "deterministic", "network"]
     deps:
-      - data/prepared/${source}
+      - data/inputs/extract_before
       - data/prepared/${target}
       - data/pretrained/main
-      - clepr/common
-      - clepr/settings
-      - clepr/data
-      - clepr/stages/paths.py
-      - clepr/models
-      - clepr/labels
-      - clepr/evaluation
-      - clepr/methods
-      - clepr/training
-      - clepr/stages/extract.py
     outs:
-      - data/runs/before: {push: false}
+      - data/runs/before: {cache: false, push: false}
 
   evaluate:
     cmd: python -m clepr.stages.evaluate
-    params: [source, target]
+    params: ["source", "target"]
     deps:
+      - data/inputs/evaluate
       - data/prepared/${source}
       - data/prepared/${target}
       - data/runs/main/features
       - data/runs/main/training
       - data/runs/before
-      - clepr/common
-      - clepr/settings
-      - clepr/data
-      - clepr/stages/paths.py
-      - clepr/models
-      - clepr/evaluation
-      - clepr/stages/evaluate.py
     outs:
       - data/runs/main/result.json
       - plots/curves.csv: {cache: false}
@@ -165,37 +124,20 @@ stages:
   group:
     cmd: python -m clepr.stages.group
     deps:
+      - data/inputs/group
       - data/runs/main/features
       - data/runs/main/training
-      - clepr/common
-      - clepr/settings
-      - clepr/data
-      - clepr/stages/paths.py
-      - clepr/models
-      - clepr/labels
-      - clepr/use
-      - clepr/stages/group.py
     outs:
-      - data/runs/main/groups.csv: {push: false}
+      - data/runs/main/groups.csv: {cache: false, push: false}
 
   study_pretrain:
     foreach: ${study_sources}
     do:
       cmd: python -m clepr.stages.pretrain ${item}
-      params: [network, pretrain, curve_images, precision, deterministic, compile]
+      params: ["network", "pretrain", "curve_images", "precision", "deterministic", "compile"]
       deps:
+        - data/inputs/study_pretrain@${item}
         - data/prepared/${item}
-        - clepr/common
-        - clepr/settings
-        - clepr/data
-        - clepr/stages/paths.py
-        - clepr/models
-        - clepr/labels
-        - clepr/evaluation
-        - clepr/methods
-        - clepr/training
-        - clepr/stages/launch.py
-        - clepr/stages/pretrain.py
       outs:
         - data/pretrained/study/${item}
 
@@ -203,24 +145,14 @@ stages:
     foreach: ${study}
     do:
       cmd: python -m clepr.stages.study ${key}
-      params: ["study.${key}", "${item.method}", network, pretrain, curve_images, precision, deterministic, compile]
+      params: ["study.${key}", "${item.method}", "network", "pretrain", "curve_images", "precision", "deterministic", "compile"]
       deps:
+        - data/inputs/study@${key}
         - data/prepared/${item.source}
         - data/prepared/${item.target}
         - data/pretrained/study/${item.source}
-        - clepr/common
-        - clepr/settings
-        - clepr/data
-        - clepr/stages/paths.py
-        - clepr/models
-        - clepr/labels
-        - clepr/evaluation
-        - clepr/methods
-        - clepr/training
-        - clepr/stages/launch.py
-        - clepr/stages/study.py
       outs:
-        - data/runs/study/${key}: {push: false}
+        - data/runs/study/${key}: {cache: false, push: false}
       metrics:
         - metrics/study/${key}.json: {cache: false}
 
@@ -229,36 +161,21 @@ stages:
     params:
       - params.yaml:
     deps:
+      - data/inputs/tables
       - data/runs/main/result.json
       - data/runs/main/training
       - data/runs/study
-      - clepr/common
-      - clepr/settings
-      - clepr/data
-      - clepr/stages/paths.py
-      - clepr/report
-      - clepr/stages/results.py
-      - clepr/stages/tables.py
     outs:
       - metrics/tables: {cache: false}
 
   tsne:
     cmd: python -m clepr.stages.tsne
-    params: [target, study]
+    params: ["target", "study"]
     deps:
+      - data/inputs/tsne
       - data/runs/main/result.json
-      - data/runs/main/training
-      - data/runs/study
       - data/runs/main/features
-      - data/prepared/${target}
-      - clepr/common
-      - clepr/settings
-      - clepr/data
-      - clepr/stages/paths.py
-      - clepr/models
-      - clepr/report
-      - clepr/stages/results.py
-      - clepr/stages/tsne.py
+      - data/runs/study
     outs:
       - plots/tsne
 
@@ -267,47 +184,38 @@ stages:
     params:
       - params.yaml:
     deps:
+      - data/inputs/figures
       - data/runs/main/result.json
       - data/runs/main/training
-      - data/runs/study
       - data/runs/main/model.safetensors
       - data/runs/main/features
       - data/runs/main/groups.csv
+      - data/runs/study
       - data/prepared/${target}
-      - clepr/common
-      - clepr/settings
-      - clepr/data
-      - clepr/stages/paths.py
-      - clepr/models
-      - clepr/evaluation
-      - clepr/report
-      - clepr/stages/results.py
-      - clepr/stages/figures.py
     outs:
       - plots/figures
-      - plots/private: {push: false}
+      - plots/private: {cache: false, push: false}
 
   report:
     cmd: python -m clepr.stages.report
     params:
       - params.yaml:
     deps:
+      - data/inputs/report
       - data/runs/main/result.json
-      - data/runs/main/training
       - data/runs/study
       - metrics/tables
       - plots/figures
       - plots/private
       - plots/tsne
-      - clepr/common
-      - clepr/settings
-      - clepr/data
-      - clepr/stages/paths.py
-      - clepr/report
-      - clepr/stages/results.py
-      - clepr/stages/report.py
     outs:
-      - plots/report.html: {push: false}
+      - plots/report.html: {cache: false, push: false}
+
+artifacts:
+  model:
+    path: data/runs/main/model.safetensors
+    type: model
+    desc: The main experiment's model, adapted to the target
 
 plots:
   - mAP: {x: epoch, y: {plots/curves.csv: mAP}}

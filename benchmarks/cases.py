@@ -8,7 +8,6 @@ import torch
 from benchmarks import embeddings, networks
 from benchmarks.commands import commands
 from benchmarks.measure import Measured, peak_gb
-from clepr.project.presets import ADAPTING
 
 PRESETS = ("cpu", "paper")
 COMPILED = ("spcl", "clepr") if torch.cuda.is_available() else ()

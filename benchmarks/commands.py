@@ -18,8 +18,7 @@ from clepr.data.decode import decode_batches
 from clepr.data.images import to_device
 from clepr.project.params_text import params_text
 from clepr.project.plan import Options, plan_project
-from clepr.project.presets import preset_params
-from clepr.settings.fields import overlay
+from clepr.settings.presets import preset_params
 
 MODEL, IMAGES = "data/runs/main/model.safetensors", "data/demo/dusk"
 STAGES = ["generate", "prepare day", "prepare dusk", "pretrain", "finetune", "extract", "extract --before", "evaluate"]
@@ -66,7 +65,7 @@ def commands(identities: int) -> Iterator[Measured]:
             "pretrain": short,
             "clepr": short | {"clusters": identities},
         }
-        (folder / "params.yaml").write_text(params_text(overlay(plan_project(Options()).params, values)), "utf-8")
+        (folder / "params.yaml").write_text(params_text(plan_project(Options()).params.overlay(values)), "utf-8")
         size = f"{24 * identities:,} images"
         for stage in STAGES:
             yield run(f"stage {stage}, {size}", f"clepr.stages.{stage}".split(), folder)

@@ -10,16 +10,17 @@ from torch.nn import functional as F
 
 import clepr
 from benchmarks.measure import Measured, multiply_rate, peak_gb, timed
+from clepr.methods.registry import settings_of
 from clepr.common.command import keep_freed_memory
 from clepr.common.hardware import best_device
 from clepr.common.threads import blocks
 from clepr.evaluation.label_quality import pairwise
 from clepr.labels import neighbours
 from clepr.labels.kmeans import kmeans
-from clepr.methods.camera_contrast import camera_labels
-from clepr.methods.spcl import self_paced_labels
+from clepr.methods.builtin.camera_contrast import camera_labels
+from clepr.methods.builtin.spcl import self_paced_labels
 from clepr.models.feature_file import StoredFeatures
-from clepr.project.presets import preset_params
+from clepr.settings.presets import preset_params
 from clepr.settings.methods import SPCL
 from clepr.use.search import search
 
@@ -56,7 +57,7 @@ def labelling(count: int, dimensions: int) -> Iterator[Measured]:
 def camera_labelling(count: int, dimensions: int) -> Iterator[Measured]:
     """Camera Contrast's round, for six cameras: neighbours, Jaccard graph, groups and linking."""
     features, truth = clustered(count, dimensions)
-    features, settings = features.to(best_device()), preset_params("cpu").camera_contrast
+    features, settings = features.to(best_device()), settings_of(preset_params("cpu"), "camera_contrast")
     before, found = peak_gb(), []
     seconds = timed(lambda: found.append(camera_labels(features, np.arange(count) % 6, settings, settings.last_linked)))
     note = "adds {:.1f} GB; precision {:.3f}, recall {:.3f}".format(peak_gb() - before, *pairwise(found[0], truth))

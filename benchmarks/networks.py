@@ -15,8 +15,7 @@ from clepr.methods.base import Labelled, Task
 from clepr.methods.supervised import Supervised
 from clepr.models.encoder import Architecture, Encoder
 from clepr.models.inference import place
-from clepr.project.presets import TEACHING, preset_params
-from clepr.settings.fields import overlay
+from clepr.settings.presets import preset_params
 from clepr.settings.schema import Params
 from clepr.training.engine import Engine
 from clepr.training.loop import Trainer
@@ -54,7 +53,7 @@ def step(name: str, preset: str, compiled: bool = False) -> Iterator[Measured]:
         del own["p0"]
     if name in ("pretrain", "cluster_contrast", "camera_contrast"):
         own |= {"batch_size": 64, "images_per_label": 4}
-    params = overlay(preset_params(preset), {name: own, "compile": compiled})
+    params = preset_params(preset).overlay({name: own, "compile": compiled})
     engine = Engine(params)
     images = Images(patterns(params.size.person), engine.device, np.arange(len(LABELS)) // IDENTITIES % 4)
 

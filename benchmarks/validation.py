@@ -15,12 +15,11 @@ import typer
 from clepr.data.find import find_set
 from clepr.project.create import check_folder, create_project
 from clepr.project.plan import Plan
-from clepr.project.presets import ADAPTING, TEACHING, preset_params
+from clepr.settings.presets import preset_params
 from clepr.project.study import with_study
-from clepr.report.catalogue import METHOD_NAMES
+from clepr.project.catalogue import METHOD_NAMES
 from clepr.report.curves import METHOD_COLOURS
 from clepr.report.style import MARKERS, panels, save_figure
-from clepr.settings.fields import overlay
 
 HELD_OUT, MARKET_IDENTITIES, CUHK_IDENTITIES = 150, 180, 320
 SCHEDULE = {"epochs": 5, "steps": 32, "pad": 4}
@@ -63,9 +62,9 @@ def init(market: Path, cuhk: Path, folder: Path, weights: str | None = None) -> 
         "curve_images": None,
         "pretrain": SCHEDULE | {"decay_epochs": [4]},
     }
-    params = overlay(overlay(preset_params("cpu"), values), dict.fromkeys(ADAPTING, SCHEDULE))
+    params = preset_params("cpu").overlay(values).overlay(dict.fromkeys(ADAPTING, SCHEDULE))
     teaching = {"clusters": 170, "teacher_momentum": 0.95}
-    params = overlay(overlay(params, dict.fromkeys(TEACHING, teaching)), {"clepr": {"p0": 0.3}})
+    params = params.overlay(dict.fromkeys(TEACHING, teaching)).overlay({"clepr": {"p0": 0.3}})
     runs: dict[str, dict[str, Any]] = {
         method: {"method": method, "source": "cuhk" if method in TEACHING else "none", "target": "market"}
         for method in ADAPTING

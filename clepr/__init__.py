@@ -7,16 +7,22 @@ if TYPE_CHECKING:
     from clepr.common.errors import InputError
     from clepr.evaluation.ranking import score
     from clepr.labels.jaccard import jaccard_graph
+    from clepr.methods.base import Batch, Labelling, Method, Needs, Task
+    from clepr.settings.fields import setting
+    from clepr.settings.methods import Training
     from clepr.use.model import load
 
-__version__ = "0.2.0"
-__all__ = ["InputError", "jaccard_graph", "load", "score"]
+__version__ = "0.3.0"
+__all__ = ["Batch", "InputError", "Labelling", "Method", "Needs", "Task", "Training"]
+__all__ += ["jaccard_graph", "load", "score", "setting"]
 
-_HOMES = {
+_HOMES = dict.fromkeys(("Batch", "Labelling", "Method", "Needs", "Task"), "clepr.methods.base") | {
     "InputError": "clepr.common.errors",
+    "Training": "clepr.settings.methods",
     "jaccard_graph": "clepr.labels.jaccard",
     "load": "clepr.use.model",
     "score": "clepr.evaluation.ranking",
+    "setting": "clepr.settings.fields",
 }
 
 

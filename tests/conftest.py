@@ -5,6 +5,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side, and som
 import pytest
 
 from clepr.common.progress import log
+from clepr.training import resume
 from tests.helpers import adapted, tiny_params, write_weights
 
 
@@ -22,6 +23,7 @@ def params(weights):
 def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("DVC_ROOT", raising=False)
+    monkeypatch.setattr(resume, "SAVING_SHARE", 1e9)  # these epochs are over sooner than a save
     monkeypatch.setattr(log, "handlers", [])  # a command's handler would outlive the stream that it captured
 
 

@@ -15,15 +15,21 @@ from torch.nn import functional as F
 from typer.testing import CliRunner
 
 from clepr.cli import app
+from clepr.data import preparing
+from clepr.data.find import find_set
 from clepr.data.listing import split_counts
-from clepr.data.prepared import Prepared
+from clepr.data.prepared import Prepared, open_prepared
 from clepr.labels.partitions import with_singletons
 from clepr.project.params_text import params_text
-from clepr.project.presets import ADAPTING, TEACHING, preset_params
-from clepr.settings.fields import overlay
-from clepr.settings.params import main_run, read_params
-from clepr.training.runs import adapt, pretrain
+from clepr.settings.params import read_params
+from clepr.settings.presets import preset_params
+from clepr.settings.schema import DataSet, Sizes
+from clepr.training.engine import Engine
+from clepr.training.resume import resumable
+from clepr.training.runs import adapt, adaptation_key, pretrain, pretraining_key
 
+TEACHING = ("clepr", "p2lr", "mmt")
+ADAPTING = (*TEACHING, "spcl", "cluster_contrast", "camera_contrast")
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "tests" / "reference"
 SIZE = (32, 16)
@@ -56,13 +62,13 @@ def shrunk(params, weights):
         {name: {"clusters": 8} for name in TEACHING},
         {name: {"k1": 6, "k2": 2, "min_points": 3} for name in ("spcl", "cluster_contrast")},
     ):
-        params = overlay(params, values)
+        params = params.overlay(values)
     return params
 
 
 def tiny_params(weights, **overrides):
     task = {"sets": {"a": {"path": "a"}, "b": {"path": "b"}}, "source": "a", "target": "b"}
-    return main_run(overlay(overlay(shrunk(preset_params("demo"), weights), task), overrides))
+    return shrunk(preset_params("demo"), weights).overlay(task).overlay(overrides)
 
 
 def blobs(rng, count, size=SIZE):
@@ -86,10 +92,10 @@ def synthetic(identities=10, shots=6, cameras=2, tested=4, seed=0, noise=20, siz
     manifest = pd.DataFrame(rows, columns=["path", "identity", "camera", "split"])
     pixels = blobs(rng, identities + tested, size)[manifest.identity.to_numpy(int)]
     pixels = (pixels + rng.normal(0, noise, pixels.shape)).clip(0, 255).astype(np.uint8)
-    manifest = manifest.astype(str).assign(hash=manifest.path)
+    manifest = manifest.astype(str).assign(track="", time="", hash=manifest.path)
     layout = "folder" if rows else "none"
-    facts = {"layout": layout, "kind": "person", "benchmark": None, "published": None, "differences": []}
-    return Prepared(manifest, pixels, facts | {"splits": split_counts(manifest)})
+    about = {"layout": layout, "kind": "person", "benchmark": None, "published": None, "differences": []}
+    return Prepared(manifest, pixels, about | {"splits": split_counts(manifest)})
 
 
 def clumps(seed, count, clusters, dimensions=16, spread=0.4):
@@ -104,14 +110,34 @@ def same_partition(first, second):
     return ((first[:, None] == first) == (second[:, None] == second)).all()
 
 
+def pretrained(run, source, folder):
+    with resumable(pretraining_key(run, source)) as checkpoint:
+        pretrain(run, Engine(run), source, folder, checkpoint)
+
+
 def adapted(run, folder, target=None):
     """Pre-train if that is not done yet, and adapt. Returns the run's folder."""
     source = synthetic(0, tested=0, size=run.size.person) if run.source == "none" else synthetic(seed=1)
     if not (folder / "pretrained" / "done").exists():
-        pretrain(run, source, folder / "pretrained")
+        pretrained(run, source, folder / "pretrained")
         (folder / "pretrained" / "done").touch()
-    adapt(run, source, target or synthetic(), folder / "pretrained", folder / "run", folder / "run" / "curves.csv")
+    sets = source, target or synthetic()
+    with resumable(adaptation_key(run, sets, folder / "pretrained")) as checkpoint:
+        adapt(run, Engine(run), sets, folder / "pretrained", folder / "run", checkpoint)
     return folder / "run"
+
+
+def curves_of(run_folder):
+    return pd.read_csv(run_folder / "training" / "curves.csv")
+
+
+def listed(path, folders=None, **how):
+    return find_set(DataSet(path=str(path), folders=folders, **how))
+
+
+def prepared(path, folder="out", sizes=None, **how):
+    preparing.prepare(listed(path, **how), "auto", sizes or Sizes(), Path(folder))
+    return open_prepared(Path(folder))
 
 
 def model_bytes(run, folder, target=None):
@@ -161,7 +187,8 @@ def copy_checkout(folder):
     """The checkout's own files as they are now, in a new git repository."""
     for name in ("dvc.yaml", "params.yaml", "pyproject.toml", "README.md", ".gitignore", ".dvcignore"):
         shutil.copy(ROOT / name, folder)
-    shutil.copytree(ROOT / "clepr", folder / "clepr", symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("clepr", "stages"):
+        shutil.copytree(ROOT / name, folder / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copytree(ROOT / ".dvc", folder / ".dvc", ignore=shutil.ignore_patterns("cache", "tmp"))
     shell("git init -q && git config user.name test && git config user.email test@localhost", folder)
     commit(folder)

@@ -10,10 +10,11 @@ from clepr.labels.clustering import dbscan
 from clepr.labels.debiasing import discriminants, whitening
 from clepr.labels.jaccard import camera_jaccard_graph
 from clepr.labels.linking import linked
-from clepr.methods.camera_contrast import camera_labels
+from clepr.methods.builtin.camera_contrast import camera_labels
+from clepr.methods.registry import settings_of
 from clepr.models.model_file import read_model
-from clepr.project.presets import preset_params
-from tests.helpers import adapted, clumps, same_partition, synthetic
+from clepr.settings.presets import preset_params
+from tests.helpers import adapted, clumps, curves_of, same_partition, synthetic
 
 
 def sightings(seed, identities=30, cameras=2, shots=3):
@@ -64,7 +65,9 @@ def test_one_setting_serves_few_shots_and_many(shots):
 def test_a_few_images_from_a_second_camera_do_not_drop_the_rest():
     features, truth = clumps(0, 480, 40, 32, spread=0.2)
     cameras = ((truth < 3) & (np.arange(480) < 240)).astype(int)
-    assert same_partition(camera_labels(features, cameras, preset_params("cpu").camera_contrast, 0.5), truth)
+    assert same_partition(
+        camera_labels(features, cameras, settings_of(preset_params("cpu"), "camera_contrast"), 0.5), truth
+    )
 
 
 @pytest.mark.parametrize(
@@ -81,7 +84,7 @@ def test_a_few_images_from_a_second_camera_do_not_drop_the_rest():
 )
 def test_the_defaults_find_the_identities(shape, least_recall, params, tmp_path):
     run = params(method="camera_contrast", source="none")
-    last = pd.read_csv(adapted(run, tmp_path, synthetic(**shape)) / "curves.csv").iloc[-1]
+    last = curves_of(adapted(run, tmp_path, synthetic(**shape))).iloc[-1]
     assert last.precision > 0.9
     assert last.recall > least_recall
 

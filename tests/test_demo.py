@@ -8,7 +8,6 @@ from clepr.data.prepared import open_prepared, prepare
 from clepr.demo.domains import DOMAINS, write_domain
 from clepr.evaluation.results import score_features
 from clepr.models.model_file import read_model
-from clepr.settings.fields import overlay
 from clepr.settings.params import read_params
 from clepr.settings.schema import DataSet
 from clepr.training.engine import Engine
@@ -20,7 +19,7 @@ SHORTER = {"pretrain": {"steps": 10}, "clepr": {"epochs": 4, "steps": 15}, "curv
 
 
 def test_clepr_gains_ten_points():
-    run = overlay(read_params(ROOT / "params.yaml"), SHORTER)
+    run = read_params(ROOT / "params.yaml").overlay(SHORTER)
     for name in DOMAINS:
         write_domain(Path("images", name), name, run.demo)
         prepare(DataSet(f"images/{name}"), run.size, Path(name))

@@ -11,7 +11,6 @@ import pytest
 import yaml
 
 from clepr.demo.domains import write_domain
-from clepr.settings.fields import overlay
 from clepr.settings.schema import Demo, Params
 from tests.helpers import ROOT, commit, copy_checkout, edit_params, shell, shrunk, stages_run, write_image
 
@@ -77,7 +76,7 @@ def test_a_moved_folder_retrains_nothing_and_a_changed_one_is_prepared_again(sit
         shutil.copytree(site, tmp_path / "site"),
         shutil.copytree(site.parent / "crops", tmp_path / "moved"),
     )
-    edit_params(project, lambda params: overlay(params, {"sets": {"crops": {"path": str(crops)}}}))
+    edit_params(project, lambda params: params.overlay({"sets": {"crops": {"path": str(crops)}}}))
     assert stages_run(installed("dvc repro finetune", project)) == {"prepare@crops"}
     for change in (
         lambda: write_image(crops / "new.png"),
@@ -108,5 +107,5 @@ def test_the_docs_name_only_settings_and_files_that_exist(page):
         values = yaml.safe_load(value)
         for part in reversed(key.split(".")):
             values = {part: values}
-        assert isinstance(overlay(Params(), values), Params)
+        assert isinstance(Params().overlay(values), Params)
     assert [link for link in re.findall(r"\]\((?!https?:)([^)#]+)", text) if not Path(page.parent, link).exists()] == []

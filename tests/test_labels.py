@@ -11,7 +11,7 @@ from clepr.labels.clustering import dbscan
 from clepr.labels.debiasing import centred_per_camera, whitening
 from clepr.labels.jaccard import camera_jaccard_graph
 from clepr.labels.kmeans import estimate_clusters, faiss_can_use
-from clepr.methods.spcl import self_paced_labels
+from clepr.methods.builtin.spcl import self_paced_labels
 from clepr.settings.methods import SPCL
 from tests.helpers import clumps, reference, same_partition
 

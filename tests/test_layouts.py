@@ -9,9 +9,9 @@ from clepr.data.find import find_set
 from clepr.data.prepared import open_prepared, prepare
 from clepr.evaluation.results import evaluate_run
 from clepr.settings.schema import DataSet
-from clepr.training.checks import check_source, check_target
 from clepr.training.engine import Engine
 from clepr.training.extraction import TEST_SPLITS, extract_run
+from clepr.training.preflight import check_source, check_target
 from clepr.training.runs import adapt, pretrain
 from tests.helpers import clepr, refusal, write_image
 from tests.layouts import BENCHMARKS, market, msmt17, vehicleid

@@ -5,12 +5,11 @@ import torch
 from torch.nn import functional as F
 
 from clepr.labels.kmeans import uncertainty
-from clepr.methods.clepr import Clepr
+from clepr.methods.builtin.clepr import Clepr
+from clepr.methods.builtin.mmt import Mmt
+from clepr.methods.builtin.p2lr import P2lr
 from clepr.methods.losses import Outputs, contrast, proxy_contrast, soft_cross_entropy, triplet, unified_contrast
 from clepr.methods.memory import class_similarities, follow_each, follow_mean
-from clepr.methods.mmt import Mmt
-from clepr.methods.p2lr import P2lr
-from clepr.settings.fields import overlay
 from clepr.settings.methods import CLEPR, MMT, P2LR
 from tests.helpers import reference
 
@@ -33,7 +32,7 @@ def test_terms_match_the_authors(name):
 
 @pytest.mark.parametrize("variant", ["full", "l1", "l2", "l3"])
 def test_contrast_variants_match_the_authors(variant):
-    terms = Clepr.terms(STUDENTS, TEACHERS, STEP["labels"], overlay(CLEPR, {"contrast": variant}))
+    terms = Clepr.terms(STUDENTS, TEACHERS, STEP["labels"], CLEPR.overlay({"contrast": variant}))
     torch.testing.assert_close(terms["contrast"], STEP[f"contrast_{variant}"])
 
 

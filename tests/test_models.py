@@ -75,11 +75,11 @@ def test_ibn_weights_load_as_their_authors_saved_them(weights):
     state = Encoder(Architecture("test_resnet", (32, 16), ibn=True)).backbone.state_dict()
     assert {"layer3.0.bn1.IN.weight", "layer3.0.bn1.BN.running_var", "layer4.0.bn1.weight"} <= state.keys()
     torch.save({"state_dict": {f"module.{key}": value for key, value in state.items()}}, "ibn.pth.tar")
-    encoder = imagenet_encoder(Network("test_resnet", "ibn.pth.tar", ibn=True), (32, 16))
+    encoder = imagenet_encoder(Network(backbone="test_resnet", weights="ibn.pth.tar", ibn=True), (32, 16))
     torch.testing.assert_close(encoder.backbone.state_dict(), state)
     assert encoder(PIXELS, torch.bfloat16).neck.isfinite().all()
     with pytest.raises(InputError, match=r"`network\.weights`.*lacks"):
-        imagenet_encoder(Network("test_resnet", str(weights), ibn=True), (32, 16))
+        imagenet_encoder(Network(backbone="test_resnet", weights=str(weights), ibn=True), (32, 16))
 
 
 def test_unreachable_weights_never_mean_a_random_start(monkeypatch):
@@ -88,13 +88,13 @@ def test_unreachable_weights_never_mean_a_random_start(monkeypatch):
 
     monkeypatch.setattr(timm.models._builder, "load_pretrained", offline)
     with pytest.raises(InputError, match=r"resnet18\.tv_in1k.*`network\.weights`"):
-        imagenet_encoder(Network("resnet18.tv_in1k"), (32, 16))
+        imagenet_encoder(Network(backbone="resnet18.tv_in1k"), (32, 16))
 
 
 @pytest.mark.parametrize("backbone", ["resnet17", "resnet18.nothing", "hf-hub:someone/resnet18"])
 def test_an_unknown_backbone_is_refused(backbone):
     with pytest.raises(InputError, match=r"`network\.backbone`"):
-        imagenet_encoder(Network(backbone), (32, 16))
+        imagenet_encoder(Network(backbone=backbone), (32, 16))
 
 
 @pytest.mark.parametrize(("model_file", "feature_file"), [("1", "1"), ("2", "1-of-model-2")])

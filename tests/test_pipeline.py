@@ -14,7 +14,6 @@ import pytest
 import yaml
 from dvc.repo import Repo
 
-from clepr.settings.fields import overlay
 from clepr.settings.schema import Params
 from tests.helpers import ROOT, commit, copy_checkout, edit_params, environment, shell, shrunk, stages_run
 
@@ -58,7 +57,7 @@ READERS = {
 @pytest.fixture(scope="module")
 def built(weights, tmp_path_factory):
     folder = copy_checkout(tmp_path_factory.mktemp("checkout"))
-    edit_params(folder, lambda params: overlay(shrunk(params, weights), {"study": STUDY}))
+    edit_params(folder, lambda params: shrunk(params, weights).overlay({"study": STUDY}))
     shell("dvc repro", folder)
     commit(folder)
     return folder
@@ -70,7 +69,7 @@ def project(built, tmp_path):
 
 
 def change(folder, **values):
-    edit_params(folder, lambda params: overlay(params, values))
+    edit_params(folder, lambda params: params.overlay(values))
 
 
 def stale(folder):

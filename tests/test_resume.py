@@ -9,10 +9,9 @@ import pytest
 import torch
 
 from clepr.common.errors import InputError
-from clepr.project.presets import ADAPTING
 from clepr.training.loop import Trainer
 from clepr.training.resume import resumable
-from tests.helpers import adapted, model_bytes, synthetic
+from tests.helpers import ADAPTING, adapted, model_bytes, synthetic
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="CUDA cannot be forked; tests/gpu covers resuming")
 

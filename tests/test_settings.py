@@ -5,9 +5,9 @@ import yaml
 
 from clepr.common.errors import InputError
 from clepr.project.params_text import params_text
-from clepr.project.plan import Options, plan_project
-from clepr.project.presets import preset_params, suited_to
+from clepr.project.plan import Options, plan_project, suited_to
 from clepr.settings.params import main_run, parse_params, read_params, study_run
+from clepr.settings.presets import preset_params
 from clepr.training.loop import learning_rate
 from tests.helpers import ROOT
 

@@ -10,12 +10,11 @@ import pytest
 from dvc.repo import Repo
 
 from clepr.data.benchmarks import BENCHMARKS as PUBLISHED_SETS
-from clepr.report.catalogue import VEHICLES, published_rows
+from clepr.project.catalogue import VEHICLES, published_rows
 from clepr.report.page import render_page
 from clepr.report.results import Result
 from clepr.report.table_formats import as_csv, as_latex, as_markdown
 from clepr.report.tables import NOT_RUN, Table, all_tables
-from clepr.settings.fields import overlay
 from clepr.settings.params import read_params, resolved, study_run
 from tests.helpers import clepr, refusal, shell, write_image
 from tests.layouts import BENCHMARKS
@@ -96,7 +95,7 @@ def test_the_paper_study_fills_every_published_row_and_dvc_accepts_it(root):
 def test_nothing_is_compared_unless_data_and_settings_are_the_papers(root, reason):
     params, _ = initialised("--preset", "paper", "--data", root)
     if reason == "settings":
-        params = overlay(params, {name: {"epochs": 9} for name in ("clepr", "p2lr", "mmt", "spcl")})
+        params = params.overlay({name: {"epochs": 9} for name in ("clepr", "p2lr", "mmt", "spcl")})
     facts = {"files": {"differences": ["one is missing"]}, "size": {"size": (128, 64)}}.get(reason, {})
     tables = tables_of(finished(params, **facts), params)
     assert not any("Δ mAP" in table for table in tables.values())
@@ -147,7 +146,7 @@ def test_text_stays_text_in_every_form(root):
     assert r"=cmd\textbar{}\textless{}b\textgreater{}\_\$\%\textbackslash{} & -1.5" in as_latex(table)
 
     params, _ = initialised("--preset", "paper", "--data", root)
-    main = finished(overlay(params, {"network": {"weights": "<script>"}}))[0]
+    main = finished(params.overlay({"network": {"weights": "<script>"}}))[0]
     main.record.update(threshold=None, environment={}, scores={"note": "<i>"})
     page = render_page(main, [table], {})
     assert not any(tag in page for tag in ("<script>", "<i>", "<b>_"))

@@ -13,20 +13,15 @@ from safetensors.torch import load, load_file
 
 from clepr.common.errors import InputError
 from clepr.common.progress import log
-from clepr.methods.mmt import Mmt
+from clepr.methods.builtin.mmt import Mmt
 from clepr.models.model_file import read_model
-from clepr.project.presets import ADAPTING, TEACHING
-from clepr.report.catalogue import CLUSTERINGS, SPCL_ABLATIONS
-from clepr.training.checks import check_target
+from clepr.project.catalogue import CLUSTERINGS, SPCL_ABLATIONS
 from clepr.training.loop import Trainer
-from tests.helpers import ROOT, adapted, model_bytes, synthetic
+from clepr.training.preflight import check_target
+from tests.helpers import ADAPTING, ROOT, TEACHING, adapted, curves_of, model_bytes, synthetic
 
 TRACES = ROOT / "tests" / "stored" / "loss_traces.json"
 TERMS = ["loss", "ce", "ce_soft", "triplet", "triplet_soft", "contrast", "source", "cluster", "proxy"]
-
-
-def curves_of(folder):
-    return pd.read_csv(folder / "curves.csv")
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="the traces are a CPU's: dropout draws differently on a GPU")
@@ -36,7 +31,7 @@ def test_losses_follow_their_stored_trace(method, params, tmp_path):
     short = {"epochs": 2, "steps": 2, "lr": 1e-4}
     name = "source_only" if method == "pretrain" else method
     folder = adapted(params(method=name, **{"pretrain": short, method: short}), tmp_path)
-    path = tmp_path / "pretrained" / "curves1.csv" if method == "pretrain" else folder / "curves.csv"
+    path = tmp_path / "pretrained" / "curves1.csv" if method == "pretrain" else folder / "training" / "curves.csv"
     trace = pd.read_csv(path).filter(TERMS).dropna(axis=1).to_dict("list")
     stored = json.loads(TRACES.read_text())
     if os.environ.get("CLEPR_WRITE_TRACES"):
@@ -54,7 +49,7 @@ def test_the_targets_identities_and_test_split_never_steer_training(method, para
     assert model_bytes(run, tmp_path, dataclasses.replace(target, manifest=manifest)) == first
     assert not curves_of(tmp_path / "run").precision.equals(precision)
     assert model_bytes(run, tmp_path, target.split("train")) == first
-    other_seed = load(model_bytes(dataclasses.replace(run, seed=1), tmp_path))
+    other_seed = load(model_bytes(run.overlay({"seed": 1}), tmp_path))
     assert not torch.equal(other_seed["neck.weight"], load(first)["neck.weight"])
 
 
@@ -116,7 +111,7 @@ def test_more_clusters_than_images_are_refused_before_training(params, tmp_path)
 def test_a_nan_stops_the_run_and_keeps_the_last_good_state(params, tmp_path, monkeypatch):
     calls = iter(range(100))
     monkeypatch.setattr(
-        "clepr.methods.clepr.contrast_term", lambda *args: args[1].mean() * (np.nan if next(calls) == 3 else 0)
+        "clepr.methods.builtin.clepr.contrast_term", lambda *args: args[1].mean() * (np.nan if next(calls) == 3 else 0)
     )
     with pytest.raises(InputError, match="`contrast` is not finite at step 2 of epoch 2"):
         adapted(params(), tmp_path)

@@ -8,12 +8,9 @@ from pathlib import Path
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from clepr.project.presets import ADAPTING
-from clepr.settings.fields import overlay
 from clepr.training import processes
 from clepr.training.loop import Trainer
-from clepr.training.runs import pretrain
-from tests.helpers import adapted, synthetic, tiny_params
+from tests.helpers import ADAPTING, adapted, pretrained, synthetic, tiny_params
 
 CASES = {method: {"method": method} for method in ADAPTING} | {
     "pretrain": {"method": "source_only"},
@@ -39,9 +36,9 @@ def record(weights, start, case):
         params = tiny_params(weights, **CASES[case])
         # Adam's first steps blow rounding up to the size of the rate.
         section = "pretrain" if case == "pretrain" else params.method
-        params = overlay(params, {section: {"lr": 1e-6}})
+        params = params.overlay({section: {"lr": 1e-6}})
         if case == "pretrain":
-            pretrain(params, synthetic(seed=1), start / "again")
+            pretrained(params, synthetic(seed=1), start / "again")
         else:
             adapted(params, start)
     finally:

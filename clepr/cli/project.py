@@ -1,41 +1,29 @@
-"""`clepr init` and `clepr inspect`."""
+"""`clepr init` and `clepr upgrade`."""
 
-import json
+import contextlib
 import shlex
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
-from clepr.cli.terminal import print_table
-from clepr.common.errors import listing
-from clepr.common.progress import track
-
-
-class Folders(StrEnum):
-    identity = "identity"
-    camera = "camera"
-
-
-class Kind(StrEnum):
-    auto = "auto"
-    person = "person"
-    vehicle = "vehicle"
-
-
-FoldersOption = Annotated[Folders | None, Option(help="What the names of its sub-folders mean.")]
-CameraPattern = Annotated[str | None, Option(help=r"Finds the camera in a file's name, such as 'cam(\d+)'.")]
+from clepr.cli.options import CameraPattern, FoldersOption, Kind, Pattern, data_set
+from clepr.common.errors import InputError
+from clepr.common.progress import log
 
 
 def init(
     folder: Annotated[Path, Argument(help="A new or empty folder.")],
     preset: Annotated[str | None, Option(help="demo, cpu or paper. Default: cpu with data, else demo.")] = None,
-    method: Annotated[str | None, Option(help="Default: clepr with a source, else camera_contrast.")] = None,
+    method: Annotated[
+        str | None, Option(help="Default: camera_contrast, the most accurate. The demo runs clepr.")
+    ] = None,
     source: Annotated[Path | None, Option(help="A labelled set: a folder or a CSV.")] = None,
     target: Annotated[Path | None, Option(help="The set to adapt to. It needs no labels.")] = None,
     source_folders: FoldersOption = None,
     target_folders: FoldersOption = None,
+    source_pattern: Pattern = None,
+    target_pattern: Pattern = None,
     camera_pattern: CameraPattern = None,
     kind: Annotated[Kind, Option(help="Picks the image size. auto goes by the crops' shape.")] = Kind.auto,
     weights: Annotated[Path | None, Option(help="The backbone's weights, in place of timm's download.")] = None,
@@ -45,72 +33,39 @@ def init(
     seeds: Annotated[int, Option(min=1, max=100, help="Repeat each study run with this many seeds.")] = 1,
 ) -> None:
     """Make a git and DVC project that is ready for `dvc repro`."""
+    has_source = source and str(source) != "none"
+    for option, is_given, needed, is_there in (
+        ("--source-folders", source_folders, "--source", has_source),
+        ("--source-pattern", source_pattern, "--source", has_source),
+        ("--target-folders", target_folders, "--target", target),
+        ("--target-pattern", target_pattern, "--target", target),
+        ("--camera-pattern", camera_pattern, "--target", target),
+        ("--kind", kind != Kind.auto, "--target or --source", target or has_source),
+    ):
+        if is_given and not is_there:
+            raise InputError(f"{option} says how to read a set, so it needs {needed}.")
     from clepr.project.create import check_folder, create_project
+    from clepr.project.estimate import estimate
     from clepr.project.plan import Options, plan_project
 
     check_folder(folder)
-    options = Options(
-        preset=preset,
-        method=method,
-        source=source,
-        target=target,
-        source_folders=source_folders and source_folders.value,
-        target_folders=target_folders and target_folders.value,
-        camera_pattern=camera_pattern,
-        kind=kind.value,
-        weights=weights,
-        data=data,
-        ibn_weights=ibn_weights,
-        ablations=ablations,
-        seeds=seeds,
-    )
-    plan = plan_project(options)
-    create_project(folder, plan)
-    print(*plan.notes, f"Next: cd {shlex.quote(str(folder))} && dvc repro", sep="\n")
+    source_set = data_set(source, source_folders, source_pattern, kind=kind) if source else None
+    target_set = data_set(target, target_folders, target_pattern, camera_pattern, kind) if target else None
+    plan = plan_project(Options(preset, method, source_set, target_set, data, weights, ibn_weights, ablations, seeds))
+    for name, found in plan.sets.listings.items():
+        if name in plan.params.all_sets:
+            print(f"{name}: {len(found.table):,} images", *found.notes, sep="\n  ", flush=True)
+            for warning in found.warnings:
+                log.warning(f"  {warning}")
+    duration = estimate(plan)
+    create_project(folder, plan.params)
+    print(*plan.notes, duration, f"Next: cd {shlex.quote(str(folder))} && dvc repro", sep="\n")
 
 
-def inspect(
-    path: Annotated[Path, Argument(help="A folder or a CSV.")],
-    folders: FoldersOption = None,
-    camera_pattern: CameraPattern = None,
-    decode: Annotated[bool, Option(help="Check that every image can be read.")] = True,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
-) -> None:
-    """Show what clepr sees in a data set."""
-    from clepr.data.decode import UnreadableImages, decode_batches
-    from clepr.data.find import find_set
-    from clepr.data.manifest import build_manifest, summary
+def upgrade(folder: Annotated[Path, Argument(help="A project that `clepr init` made.")] = Path()) -> None:
+    """Bring a project's dvc.yaml and params.yaml up to this release. Every setting keeps its value."""
+    from clepr.project.upgrade import upgrade_project
 
-    found = find_set(path, folders and folders.value, camera_pattern)
-    facts = {"path": str(found.root)} | summary(found, build_manifest(found))
-    if decode:
-        files = [f"{found.root}/{file}" for file in found.table.path]
-        facts["unreadable"] = []
-        try:
-            list(track(decode_batches(files, (1, 1), 256), "Decoding", len(files) // 256 + 1))
-        except UnreadableImages as error:
-            facts["unreadable"] = error.faults
-    if as_json:
-        print(json.dumps(facts, indent=2))
-    else:
-        _print_facts(facts)
-
-
-def _print_facts(facts: dict[str, Any]) -> None:
-    print(f"{facts['path']}: {facts['benchmark'] or 'own data'}, {facts['layout']} layout, {facts['kind']} images")
-    columns = ["images", "identities", "cameras"]
-
-    def cell(split: str, what: str) -> str:
-        published = (facts["published"] or {}).get(split, {}).get(what)
-        count = facts["splits"][split][what]
-        return (f"{count:,}" if count else "not known") + (f" (published: {published:,})" if published else "")
-
-    print_table(["split", *columns], ([split, *(cell(split, what) for what in columns)] for split in facts["splits"]))
-    if facts["differences"]:
-        print(listing("This copy differs from the published set", facts["differences"]))
-    if "query" not in facts["splits"]:
-        print("There is no query and gallery, so a run gives the model and the groups, and no mAP.")
-    if facts["layout"] == "folder":
-        print("To tell it cameras or identities, see --folders and --camera-pattern.")
-    if facts.get("unreadable"):
-        print(listing("Mend or remove these unreadable images before training", facts["unreadable"]))
+    with contextlib.chdir(folder):
+        done = upgrade_project()
+    print(*done, "Next: commit these, and run `dvc repro`." if done else "The project is up to date.", sep="\n")

@@ -3,6 +3,8 @@
 import sys
 from collections.abc import Iterable, Sequence
 
+from clepr.common.errors import printable
+
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     from rich import box
@@ -12,6 +14,5 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
     table = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD, show_edge=False)
     for row in rows:
-        # A file's name must act neither as markup nor as an escape sequence.
-        table.add_row(*(Text("".join(c if c.isprintable() else "?" for c in str(cell))) for cell in row))
+        table.add_row(*(Text(printable(str(cell))) for cell in row))  # as Text, a file's name is no markup
     Console(width=None if sys.stdout.isatty() else 10_000).print(table)

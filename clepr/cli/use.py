@@ -6,12 +6,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from clepr.cli.options import ModelPath
 from clepr.cli.terminal import print_table
 from clepr.common.errors import InputError
-from clepr.common.files import check_outside, check_writable, path_as_cell, write_text
+from clepr.common.files import check_not_named, check_outside, check_writable
 from clepr.common.progress import log
+from clepr.common.tables import path_as_cell, write_csv
 
-ModelPath = Annotated[Path, Argument(help="A model.safetensors.")]
 Images = Annotated[Path, Argument(help="An image, a folder, a CSV, or a file from `clepr embed`.")]
 PRINTED_ROWS = 100
 
@@ -29,12 +30,16 @@ def embed(model: ModelPath, path: Images, out: Annotated[Path, Option(help="The 
     _check_output(out, (".npz",), model, path)
     from clepr.models.feature_file import save_features
     from clepr.use.model import load
-    from clepr.use.sources import features_of, open_source
+    from clepr.use.sources import features_of, open_source, paths_of
 
     loaded = load(model)
-    features = features_of(loaded, open_source(loaded, path))
-    save_features(out, features)
-    log.info(f"{len(features.paths):,} embeddings of {loaded.dimensions} values: {out}")
+    source = open_source(loaded, path)
+    check_not_named(out, paths_of(source))
+    features, left_out = features_of(loaded, source)
+    save_features(out, features, left_out)
+    log.info(f"{len(features):,} embeddings of {loaded.dimensions} values: {out}")
+    if left_out:
+        log.info(f"Its array `left_out` lists the {len(left_out):,} images that could not be read.")
 
 
 def search(
@@ -48,16 +53,27 @@ def search(
     """Find the images of a gallery that are most like each query."""
     _check_output(out, (".csv",), model, query, gallery)
     _check_output(draw, (".png", ".pdf"), model, query, gallery)
+    import numpy as np
+
     from clepr.use import search as searching
     from clepr.use.model import load
-    from clepr.use.sources import features_of, open_source
+    from clepr.use.sources import changed_rows, features_of, open_source, paths_of
 
     loaded = load(model)
-    queries, images = [open_source(loaded, path) for path in (query, gallery)]
-    matches = searching.search(features_of(loaded, queries), features_of(loaded, images), top)
+    sources = [open_source(loaded, path) for path in (query, gallery)]
+    for output in filter(None, (out, draw)):
+        check_not_named(output, (path for source in sources for path in paths_of(source)))
+    queries, images = (features_of(loaded, source)[0] for source in sources)
+    if images is sources[1]:
+        matches = searching.search_stored(loaded, queries, images, top)
+    else:
+        matches = searching.search(queries, images, top)
     if out:
-        cells = matches.assign(**{column: matches[column].map(path_as_cell) for column in ("query", "match")})
-        write_text(out, cells.to_csv(index=False, float_format="%.4f", lineterminator="\n"))
+        cells = (
+            [path_as_cell(asked), rank, path_as_cell(match), f"{similarity:.4f}"]
+            for asked, rank, match, similarity in matches.itertuples(index=False)
+        )
+        write_csv(out, list(matches), cells)
     threshold = loaded.threshold
     rows = [
         [
@@ -75,9 +91,10 @@ def search(
     if threshold is not None:
         print(f"Likely: a similarity of {threshold:.3f} or more. A match is a lead, not an identification.")
     if draw:
-        from clepr.report.sheets import draw_search
+        from clepr.report.sheets import DRAWN_QUERIES, draw_search
 
-        draw_search(matches, loaded.size, threshold, draw)
+        stale = changed_rows(loaded, queries, np.arange(min(DRAWN_QUERIES, len(queries))))
+        draw_search(matches, loaded.size, threshold, draw, hidden=queries[stale].paths)
 
 
 def group(model: ModelPath, path: Images, out: Annotated[Path, Option(help="The .csv to write.")]) -> None:
@@ -85,10 +102,12 @@ def group(model: ModelPath, path: Images, out: Annotated[Path, Option(help="The 
     _check_output(out, (".csv",), model, path)
     from clepr.use.groups import find_groups, write_groups
     from clepr.use.model import load
-    from clepr.use.sources import features_of, open_source
+    from clepr.use.sources import features_of, open_source, paths_of
 
     loaded = load(model)
-    features = features_of(loaded, open_source(loaded, path))
+    source = open_source(loaded, path)
+    check_not_named(out, paths_of(source))
+    features, _ = features_of(loaded, source)
     write_groups(out, features.paths, find_groups(features.embeddings, loaded.threshold))
 
 

@@ -10,8 +10,6 @@ import warnings
 from collections.abc import Callable
 from typing import ParamSpec
 
-import typer
-
 from clepr.common.errors import InputError
 from clepr.common.progress import log
 
@@ -47,9 +45,3 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_MAX, 0)
         libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
-
-
-def run_stage(function: Callable[..., None]) -> None:
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-    app.command()(command(function))
-    app()

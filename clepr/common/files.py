@@ -1,10 +1,12 @@
 """Files are written whole or not at all."""
 
+import hashlib
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +21,13 @@ def atomic(path: Path) -> Iterator[Path]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
+            if path.is_file():  # before there is any content, in case the file was private
+                scratch.touch(0o600)
             yield scratch
             with scratch.open("rb+") as file:
                 os.fsync(file.fileno())
+            if path.is_file():
+                shutil.copymode(path, scratch)
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
@@ -62,14 +68,30 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def path_as_cell(path: str) -> str:
-    """The same path, in a form that a spreadsheet does not run as a formula."""
-    return f"./{path}" if path.startswith(tuple("=+-@\t\r")) else path
+def file_hash(path: str | Path) -> str:
+    """Of its content. It is empty for a file that cannot be read, which whoever reads it next will name."""
+    with suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    return ""
 
 
-def check_version(path: Path, version: int, newest: int) -> None:
+def check_version(name: Path | str, version: int, newest: int) -> None:
     if version > newest:
-        raise InputError(f"{path} has format {version}, and this clepr reads up to {newest}. Upgrade clepr.")
+        raise InputError(f"{name} has format {version}, and this clepr reads up to {newest}. Upgrade clepr.")
+
+
+def check_not_named(output: Path, files: Iterable[str]) -> None:
+    """Nothing is written over an image that a CSV or a feature file names, whatever the links between."""
+    if output.exists():
+        own = output.stat()
+        for file in files:
+            with suppress(OSError):
+                if os.path.samestat(own, os.stat(file)):
+                    raise InputError(
+                        f"{output} is one of the input images. clepr never writes there: choose another name."
+                    )
 
 
 def check_outside(output: Path, inputs: Iterable[Path]) -> None:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from clepr.common.errors import InputError
 from clepr.common.threads import blocks
+from clepr.evaluation.protocol import Pairs, pairs_to_score, row_of
 
 SCORES_PER_BLOCK = 2**25
 RANKS = 50
@@ -39,41 +40,42 @@ def score(
     query, gallery = _unit_rows(query, "query"), _unit_rows(gallery, "gallery")
     if query.shape[1] != gallery.shape[1]:
         raise InputError(f"`query` has {query.shape[1]} values a row, and `gallery` has {gallery.shape[1]}.")
-    same, true = matches(len(query), len(gallery), query_ids, gallery_ids, query_cameras, gallery_cameras)
+    by_camera = query_cameras is not None or gallery_cameras is not None
+    tables = []
+    for side, count, ids, cameras in (
+        ("query", len(query), query_ids, query_cameras),
+        ("gallery", len(gallery), gallery_ids, gallery_cameras),
+    ):
+        known = {"identity": _labels(ids, side, "ids", count), "camera": "", "track": "", "hash": ""}
+        if by_camera:
+            known["camera"] = _labels(cameras, side, "cameras", count)
+        tables.append(pd.DataFrame(known, dtype=object))
+    return rank(query, gallery, pairs_to_score(tables[0], tables[1], by_camera))
+
+
+def score_rows(manifest: pd.DataFrame, embeddings: np.ndarray) -> Scores:
+    """Score a manifest's test split. `embeddings` has a unit row for each of the manifest's."""
+    is_query, is_gallery = (manifest.split.to_numpy() == split for split in ("query", "gallery"))
+    query, gallery = _unit_rows(embeddings[is_query], "query"), _unit_rows(embeddings[is_gallery], "gallery")
+    return rank(query, gallery, pairs_to_score(manifest[is_query], manifest[is_gallery]))
+
+
+def rank(query: np.ndarray, gallery: np.ndarray, pairs: Pairs) -> Scores:
     precisions = np.full(len(query), np.nan)
     first_ranks = np.zeros(len(query), np.int64)
     copies, originals = _copies(gallery)
     for block in blocks(len(query), max(SCORES_PER_BLOCK // len(gallery), 64)):
         for row, similarity in enumerate(query[block] @ gallery.T, block.start):
-            if len(true[row]):
+            if len(true := row_of(pairs.true, row)):
                 similarity[copies] = similarity[originals]
-                hits = -np.sort(-similarity[true[row]])
-                similarity[same[row]] = -np.inf
+                hits = -np.sort(-similarity[true])
+                similarity[true] = similarity[row_of(pairs.ignored, row)] = -np.inf
                 wrong = np.sort(similarity[similarity >= hits[-1]])
                 found = np.arange(1, len(hits) + 1)
                 ranks = found + len(wrong) - np.searchsorted(wrong, hits)
                 precisions[row], first_ranks[row] = (found / ranks).mean(), ranks[0]
     scored = first_ranks[first_ranks > 0]
     return Scores(float(np.nanmean(precisions)), (scored[:, None] <= np.arange(1, RANKS + 1)).mean(0), precisions)
-
-
-def matches(
-    queries: int, gallery: int, query_ids: Any, gallery_ids: Any, query_cameras: Any, gallery_cameras: Any
-) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """For each query, the gallery's rows of its identity, and those of them that count as true matches."""
-    own_ids, other_ids = _one_numbering(query_ids, gallery_ids, queries, gallery, "ids")
-    order = np.argsort(other_ids, kind="stable")
-    starts, stops = (np.searchsorted(other_ids[order], own_ids, side) for side in ("left", "right"))
-    same = [order[start:stop] for start, stop in zip(starts, stops, strict=True)]
-    if not any(map(len, same)):
-        raise InputError("No query can be scored: none of the queries' identities is in the gallery.")
-    if query_cameras is None and gallery_cameras is None:
-        return same, same
-    own, others = _one_numbering(query_cameras, gallery_cameras, queries, gallery, "cameras")
-    true = [rows[others[rows] != camera] for rows, camera in zip(same, own, strict=True)]
-    if not any(map(len, true)):
-        raise InputError("No query can be scored: every true match has the query's own camera, and those are ignored.")
-    return same, true
 
 
 def _copies(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -94,13 +96,9 @@ def _unit_rows(values: Any, name: str) -> np.ndarray:
     return rows if np.allclose(norms, 1, 0, 1e-6) else rows / np.sqrt(norms).clip(1e-12)[:, None]
 
 
-def _one_numbering(own: Any, others: Any, queries: int, gallery: int, what: str) -> tuple[np.ndarray, np.ndarray]:
-    """Codes shared by query and gallery. 7, 7.0 and "7" are one label."""
-    texts = []
-    for side, values, count in (("query", own, queries), ("gallery", others, gallery)):
-        labels = np.asarray(values.tolist() if hasattr(values, "tolist") else values, dtype=object)
-        if labels.shape != (count,) or pd.isna(labels).any():
-            raise InputError(f"`{side}_{what}` must hold one value for each of the {count} rows of `{side}`.")
-        texts += [str(int(label) if isinstance(label, float) and label.is_integer() else label) for label in labels]
-    codes = pd.factorize(np.array(texts, dtype=object))[0]
-    return codes[:queries], codes[queries:]
+def _labels(values: Any, side: str, what: str, count: int) -> list[str]:
+    """As text that is never empty. 7, 7.0 and "7" are one label."""
+    labels = np.asarray(values.tolist() if hasattr(values, "tolist") else values, dtype=object)
+    if labels.shape != (count,) or pd.isna(labels).any():
+        raise InputError(f"`{side}_{what}` must hold one value for each of the {count} rows of `{side}`.")
+    return [f"#{int(label) if isinstance(label, float) and label.is_integer() else label}" for label in labels]

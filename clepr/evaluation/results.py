@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from clepr.common.files import read_json, write_json
 from clepr.common.progress import log
+from clepr.data.manifest import flattery_warning, seen_in_training
 from clepr.data.prepared import Prepared
-from clepr.evaluation.protocol import protocol
-from clepr.evaluation.ranking import Scores, score
+from clepr.evaluation.ranking import Scores, score_rows
 from clepr.models.feature_file import read_features
 
 NO_TEST_SPLIT = "No mAP: the target has no labelled query and gallery. Judge the groups in the report by eye."
@@ -17,14 +18,15 @@ LABEL_FREE = ["clusters", "kept_share", "cameras_per_cluster", "stability"]
 
 
 def score_features(data: Prepared, folder: Path) -> Scores:
-    query, gallery = (read_features(folder / f"{split}.npz").embeddings for split in ("query", "gallery"))
-    return score(query, gallery, *protocol(data.split("query").manifest, data.split("gallery").manifest))
+    embeddings = [read_features(folder / f"{split}.npz").embeddings for split in ("query", "gallery")]
+    return score_rows(data.manifest[data.manifest.split != "train"], np.concatenate(embeddings))
 
 
 def evaluate_run(
-    source: Prepared, target: Prepared, run_folder: Path, curves: Path, scores_path: Path, before: Path | None = None
+    sets: tuple[Prepared, Prepared], run_folder: Path, scores_path: Path, before: Path | None = None
 ) -> None:
     """Write the short scores that DVC compares, and the run's whole record for the report."""
+    source, target = sets
     scores: dict[str, Any] = {}
     cmc = {}
     if target.has_test:
@@ -37,16 +39,21 @@ def evaluate_run(
             scores["queries_without_match"] = after.skipped
         was = f" (before: {scores['before']['mAP']})" if before else ""
         log.info(f"mAP {scores['mAP']}{was}, rank-1 {scores['rank1']}")
+        if seen := seen_in_training(target.manifest, source.split("train").manifest):
+            scores |= seen
+            log.warning(flattery_warning(seen))
     else:
-        last = pd.read_csv(curves).tail(1).filter(LABEL_FREE).dropna(axis=1).to_dict("records")
+        curves = pd.read_csv(run_folder / "training" / "curves.csv")
+        last = curves.tail(1).filter(LABEL_FREE).dropna(axis=1).to_dict("records")
         scores = {"note": NO_TEST_SPLIT} | (last[0] if last else {})
         log.info(NO_TEST_SPLIT)
     if source.has_test:
         scores["source"] = score_features(source, run_folder / "features" / "source").in_percent()
-    for role, data in (("source", source), ("target", target)):
+    roles = {"source": source, "target": target}
+    for role, data in roles.items():
         if data.summary["differences"]:
             scores[f"{role}_differs"] = "; ".join(data.summary["differences"])
-    sets = {role: data.summary | {"size": data.size} for role, data in (("source", source), ("target", target))}
-    record = read_json(run_folder / "training" / "run.json") | {"sets": sets, "scores": scores, "cmc": cmc}
+    summaries = {role: data.summary | {"size": data.size} for role, data in roles.items()}
+    record = read_json(run_folder / "training" / "run.json") | {"sets": summaries, "scores": scores, "cmc": cmc}
     write_json(run_folder / "result.json", record)
     write_json(scores_path, scores)

@@ -2,7 +2,6 @@
 
 import math
 
-import faiss
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,31 +9,27 @@ from torch.nn import functional as F
 
 from clepr.common.threads import blocks
 from clepr.labels.clustering import dbscan
+from clepr.labels.faiss_work import lloyd, safely
 from clepr.labels.jaccard import jaccard_graph
 from clepr.labels.partitions import cluster_sizes
 
-ITERATIONS = 20
 FAISS_GPU_CAPABILITIES = ((7, 0), (9, 0))  # of its wheel; on any other GPU it aborts the process
 
 
-def faiss_can_use(device: torch.device) -> bool:
+def faiss_gpu(device: torch.device) -> int | None:
+    """The device's number, if faiss may use it."""
     oldest, newest = FAISS_GPU_CAPABILITIES
-    return (
-        device.type == "cuda"
-        and not device.index  # faiss takes the first GPU
-        and not torch.are_deterministic_algorithms_enabled()
-        and oldest <= torch.cuda.get_device_capability(device) <= newest
-        and faiss.get_num_gpus() > 0
-    )
+    if device.type != "cuda" or torch.are_deterministic_algorithms_enabled():
+        return None
+    return device.index if oldest <= torch.cuda.get_device_capability(device) <= newest else None
 
 
 def kmeans(features: Tensor, clusters: int, seed: int) -> tuple[np.ndarray, Tensor]:
-    """Each row's cluster, and the normalised centres."""
-    points = np.ascontiguousarray(features.cpu().numpy())
-    gpus = int(faiss_can_use(features.device))
-    model = faiss.Kmeans(points.shape[1], clusters, niter=ITERATIONS, seed=seed, gpu=gpus, min_points_per_centroid=1)
-    model.train(points)
-    return model.assign(points)[1], F.normalize(torch.from_numpy(model.centroids), dim=1)
+    """Each row's cluster, and the normalised centres on the CPU."""
+    if (gpu := faiss_gpu(features.device)) is not None:
+        torch.cuda.empty_cache()  # faiss cannot use what torch holds on to
+    labels, centres = safely(lloyd, np.ascontiguousarray(features.cpu().numpy()), clusters, seed, gpu)
+    return labels, F.normalize(torch.from_numpy(centres), dim=1)
 
 
 def estimate_clusters(features: Tensor) -> int:

@@ -2,9 +2,8 @@
 
 import math
 import warnings
-from typing import Any
+from collections.abc import Callable
 
-import faiss
 import numpy as np
 import torch
 from scipy import sparse
@@ -13,10 +12,10 @@ from torch.nn import functional as F
 
 from clepr.common.hardware import fast_dtype
 from clepr.common.threads import blocks
+from clepr.labels.faiss_work import nearest_by_index, safely
 
 SCORES_PER_BLOCK = {"cpu": 2**24, "cuda": 2**28}
 MOST_EXACT_PAIRS = 200_000**2  # on a CPU; past it an index finds most neighbours, not all
-PROBES = 16
 BFLOAT16_ERROR = 2**-7
 
 
@@ -33,25 +32,10 @@ def nearest(queries: Tensor, base: Tensor, k: int) -> np.ndarray:
     k = min(k, len(base))
     if base.device.type == "cpu":
         if len(queries) * len(base) > MOST_EXACT_PAIRS:
-            return nearest_by_index(queries, base, k)
+            return safely(nearest_by_index, queries.numpy(), base.numpy(), k)
         if fast_dtype(base.device) == torch.bfloat16 and len(base) > 32 * k:
             return _nearest_through_bfloat16(queries, base, k).numpy()
-    return _highest_products(queries, base, k)[1].cpu().numpy()
-
-
-def nearest_by_index(queries: Tensor, base: Tensor, k: int) -> np.ndarray:
-    cells = 2 * math.isqrt(len(base))
-    index: Any = faiss.index_factory(base.shape[1], f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT)
-    index.cp.max_points_per_centroid = 64
-    index.train(base.numpy())
-    index.add(base.numpy())
-    index.nprobe = PROBES
-    # Queries of one cell in a row scan the same vectors, which then stay in the cache.
-    order = np.argsort(index.quantizer.assign(queries.numpy(), 1)[:, 0], kind="stable")
-    found = np.empty((len(queries), k), np.int64)
-    for block in blocks(len(order), 2**16):
-        found[order[block]] = index.search(queries.numpy()[order[block]], k)[1]
-    return found
+    return highest_products(queries, base, k)[1].cpu().numpy()
 
 
 def pair_similarities(features: Tensor, pairs: sparse.csr_matrix) -> np.ndarray:
@@ -67,12 +51,21 @@ def _sampled_products(queries: Tensor, base: Tensor, starts: Tensor, columns: Te
         return torch.sparse.sampled_addmm(pattern, queries, base.T).values()
 
 
-def _highest_products(queries: Tensor, base: Tensor, k: int) -> tuple[Tensor, Tensor]:
+def highest_products(
+    queries: Tensor, base: Tensor, k: int, excluded: Callable[[slice], Tensor] | None = None
+) -> tuple[Tensor, Tensor]:
+    """Each query's `k` highest products with rows of `base`, and those rows. The search is exact.
+
+    `excluded` gives, for a block of the queries, a mask of the pairs whose product is to be -inf.
+    """
     rows = SCORES_PER_BLOCK[base.device.type] // len(base)
     values = queries.new_empty(len(queries), k)
     columns = torch.empty_like(values, dtype=torch.long)
     for block in blocks(len(queries), max(rows, 256)):
-        values[block], columns[block] = _top(queries[block] @ base.T, k)
+        scores = queries[block] @ base.T
+        if excluded:
+            scores.masked_fill_(excluded(block), -torch.inf)
+        values[block], columns[block] = _top(scores, k)
     return values, columns
 
 
@@ -95,14 +88,14 @@ def _top(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
 def _nearest_through_bfloat16(queries: Tensor, base: Tensor, k: int) -> Tensor:
     """Candidates in bfloat16, ranked in float32. Rows that rounding could have changed are redone exactly."""
     centre = base.mean(0)
-    rough, candidates = _highest_products(_lifted(queries - centre, True), _lifted(base - centre, False), 2 * k)
+    rough, candidates = highest_products(_lifted(queries - centre, True), _lifted(base - centre, False), 2 * k)
     candidates = candidates.sort().values
     starts = torch.arange(len(queries) + 1) * 2 * k
     exact, places = _sampled_products(queries, base, starts, candidates.flatten()).view(-1, 2 * k).topk(k)
     found = candidates.gather(1, places)
     # For unit vectors, minus half the squared distance is the similarity less 1.
     unsure = exact[:, -1] - 1 <= rough[:, -1].float() * (1 - BFLOAT16_ERROR)
-    found[unsure] = _highest_products(queries[unsure], base, k)[1]
+    found[unsure] = highest_products(queries[unsure], base, k)[1]
     return found
 
 

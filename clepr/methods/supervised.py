@@ -5,7 +5,6 @@ from torch.nn import functional as F
 
 from clepr.methods.base import Batch, Labelling, Method, Task
 from clepr.methods.losses import triplet
-from clepr.models.encoder import Encoder
 from clepr.settings.methods import Pretrain
 
 
@@ -29,6 +28,3 @@ class Supervised(Method):
         ce = F.cross_entropy(self.classifier(features.neck), batch.labels, label_smoothing=self.settings.smoothing)
         hard = triplet(features.pooled, batch.labels, self.settings.margin)
         return {"ce": ce, "triplet": hard, "loss": ce + hard}
-
-    def current(self) -> Encoder:
-        return self.encoder

@@ -1,12 +1,10 @@
-"""timm's networks, made fit for re-identification."""
+"""timm's networks, made fit for re-identification. timm takes seconds to import, so that waits until it is needed."""
 
 import logging
 from pathlib import Path
 from typing import Any
 
-import timm
 import torch
-from timm.models.resnet import ResNet
 from torch import Tensor, nn
 
 from clepr.common.errors import InputError
@@ -28,6 +26,8 @@ class InstanceBatchNorm(nn.Module):
 
 
 def build_backbone(name: str, size: tuple[int, int], last_stride: int, ibn: bool, download: bool = False) -> Any:
+    import timm
+
     # A prefix such as `hf-hub:` would let a model file send us to the network.
     if ":" in name or not timm.is_model(name):
         raise InputError(f"`network.backbone`: timm has no model `{name}`.")
@@ -46,7 +46,7 @@ def build_backbone(name: str, size: tuple[int, int], last_stride: int, ibn: bool
                 f"Cannot get the weights of {name} ({reason}). To use a local file, set `network.weights`."
             ) from error
         raise InputError(f"{name} cannot take images of {size[0]}×{size[1]}: {reason}") from error
-    if isinstance(backbone, ResNet):
+    if isinstance(backbone, timm.models.ResNet):
         _adapt_resnet(backbone, last_stride, ibn)
     elif ibn:
         raise InputError(f"`network.ibn` needs a ResNet, and {name} is none.")
@@ -67,6 +67,8 @@ def _adapt_resnet(resnet: Any, last_stride: int, ibn: bool) -> None:
 
 def load_weights(backbone: Any, path: Path) -> None:
     """Every weight of the backbone must be in the file. Others, such as a classifier's, may be."""
+    import timm
+
     if not path.is_file():
         raise InputError(f"`network.weights`: {path} does not exist.")
     try:

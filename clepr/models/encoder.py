@@ -3,7 +3,7 @@
 import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -25,14 +25,12 @@ class Architecture:
     stripes: int = 1
     texture_dimensions: int = 0
     texture_share: float = 0.0  # of the embedding's squared length
-    whitened: bool = False
-    whitened_dimensions: int | None = None  # None: as many as before whitening
-    needs_float32: bool = False  # bfloat16 is not known to give the same embeddings
+    whitened_dimensions: int | None = None  # of a last, linear layer; None: there is none
 
 
 class Features(NamedTuple):
-    pooled: Tensor
-    neck: Tensor
+    pooled: Tensor  # the backbone's last maps, pooled over the image
+    neck: Tensor  # those after a BatchNorm, which the papers call the neck
 
     @property
     def embedding(self) -> Tensor:
@@ -67,17 +65,21 @@ class Encoder(nn.Module):
         finally:
             self.train()
         self.stripes = min(architecture.stripes, maps.shape[2])
-        self.learnt_dimensions = self.dimensions = maps.shape[1] * self.stripes
+        self.dimensions = learnt_dimensions = maps.shape[1] * self.stripes
         self.texture = Texture(early, architecture.texture_dimensions).to(device) if early else None
         if self.texture:
             self.dimensions += self.texture.components.shape[1]
         is_gem = architecture.pooling == "gem" and maps.shape[2:] != (1, 1)
         self.power = nn.Parameter(torch.tensor(3.0, device=device)) if is_gem else None
-        self.neck = nn.BatchNorm1d(self.learnt_dimensions, device=device)
+        self.neck = nn.BatchNorm1d(learnt_dimensions, device=device)
         self.neck.bias.requires_grad_(False)
         self.whitening: nn.Linear | None = None
-        if architecture.whitened:
-            self._add_whitening(architecture.whitened_dimensions or self.dimensions)
+        if architecture.whitened_dimensions:
+            self._add_whitening(architecture.whitened_dimensions)
+
+    @property
+    def learnt_dimensions(self) -> int:
+        return self.neck.num_features
 
     def _add_whitening(self, dimensions: int) -> nn.Linear:
         self.whitening = nn.Linear(self.dimensions, dimensions, device=self.mean.device)
@@ -86,7 +88,7 @@ class Encoder(nn.Module):
 
     def whiten(self, centre: Tensor, matrix: Tensor) -> None:
         """From now on the embedding is `(embedding - centre) @ matrix`, normalised."""
-        self.architecture = dataclasses.replace(self.architecture, whitened=True, whitened_dimensions=matrix.shape[1])
+        self.architecture = dataclasses.replace(self.architecture, whitened_dimensions=matrix.shape[1])
         self._add_whitening(matrix.shape[1]).load_state_dict({"weight": matrix.T, "bias": -centre @ matrix})
 
     def learnt_part(self, embeddings: Tensor) -> Tensor:
@@ -98,8 +100,7 @@ class Encoder(nn.Module):
 
     def maps(self, pixels: Tensor, dtype: torch.dtype = torch.float32) -> tuple[Tensor, list[Tensor]]:
         """The last stage's and the early ones', as (batch, channels, height, width). A transformer's last is 1×1."""
-        # Autocast's cache of weights would go stale inside a CUDA graph.
-        with torch.autocast(pixels.device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False):
+        with _computing_in(dtype, pixels.device):
             if self.early_stages:
                 last, early = self.backbone.forward_intermediates(self.normalised(pixels), indices=self.early_stages)
             else:
@@ -107,6 +108,12 @@ class Encoder(nn.Module):
             if last.ndim != 4 or last.shape[1] != self.backbone.num_features:
                 last = self.backbone.forward_head(last, pre_logits=True)[:, :, None, None]
         return last, early
+
+    def early_maps(self, pixels: Tensor, dtype: torch.dtype = torch.float32) -> list[Tensor]:
+        """The same early maps, without running the last stage."""
+        with _computing_in(dtype, pixels.device):
+            only_these = {"indices": self.early_stages, "stop_early": True, "intermediates_only": True}
+            return self.backbone.forward_intermediates(self.normalised(pixels), **only_these)
 
     def pool(self, maps: Tensor) -> Tensor:
         if self.power is not None:
@@ -116,18 +123,31 @@ class Encoder(nn.Module):
         return pooled if self.power is None else pooled.pow(1 / self.power)
 
     def forward(self, pixels: Tensor, dtype: torch.dtype = torch.float32) -> Features:
+        """In training, the neck is the learnt part alone: no loss reaches the texture."""
         last, early = self.maps(pixels, dtype)
         pooled = self.pool(last)
         neck = self.neck(pooled)
+        if self.training:
+            if self.texture:
+                self.texture.means(early)  # its BatchNorms follow the backbone as that learns
+            return Features(pooled, neck)
         if self.texture:
             share = self.architecture.texture_share
             neck = torch.cat([F.normalize(neck, dim=1) * (1 - share) ** 0.5, self.texture(early) * share**0.5], 1)
         return Features(pooled, neck if self.whitening is None else self.whitening(F.normalize(neck, dim=1)))
 
 
+def _computing_in(dtype: torch.dtype, device: torch.device) -> torch.autocast:
+    # Autocast's cache of weights would go stale inside a CUDA graph.
+    return torch.autocast(device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False)
+
+
+def architecture_of(network: Network, size: Size, **head: Any) -> Architecture:
+    return Architecture(network.backbone, size, network.last_stride, network.ibn, **head)
+
+
 def imagenet_encoder(network: Network, size: Size) -> Encoder:
-    architecture = Architecture(network.backbone, size, network.last_stride, network.ibn)
-    encoder = Encoder(architecture, download=network.weights is None)
+    encoder = Encoder(architecture_of(network, size), download=network.weights is None)
     if network.weights is not None:
         load_weights(encoder.backbone, Path(network.weights))
     return encoder

@@ -2,7 +2,7 @@
 
 import copy
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from timm.models.resnet import ResNet
@@ -10,8 +10,10 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
+from clepr.common.hardware import without_tf32
 from clepr.models.encoder import Encoder
 
+M = TypeVar("M", bound=nn.Module)
 # A CPU is quickest on batches that stay in its cache.
 PIXELS_PER_BATCH = {"cpu": 2**19, "cuda": 2**23}
 
@@ -21,7 +23,7 @@ class Embedder:
 
     def __init__(self, encoder: Encoder, device: torch.device, dtype: torch.dtype) -> None:
         self.encoder = copy.deepcopy(encoder).eval().requires_grad_(False)
-        self.dtype = torch.float32 if encoder.architecture.needs_float32 else dtype
+        self.dtype = dtype
         height, width = encoder.architecture.size
         self.batch_size = max(1, PIXELS_PER_BATCH[device.type] // (height * width))
         if isinstance(self.encoder.backbone, ResNet):
@@ -33,11 +35,12 @@ class Embedder:
 
     @torch.no_grad()
     def __call__(self, pixels: Tensor) -> Tensor:
-        return self.encoder(pixels, self.dtype).embedding
+        with without_tf32():
+            return self.encoder(pixels, self.dtype).embedding
 
 
-def place(module: Any, device: torch.device) -> None:
-    module.to(device, memory_format=torch.channels_last)
+def place(module: M, device: torch.device) -> M:
+    return module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def _fold_batchnorms(resnet: nn.Module) -> None:

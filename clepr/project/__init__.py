@@ -1,1 +1,1 @@
-"""What `clepr init` writes."""
+"""A project: what `clepr init` writes, and what keeps its results from going stale."""

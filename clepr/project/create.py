@@ -6,9 +6,8 @@ from pathlib import Path
 
 from clepr.common.errors import InputError
 from clepr.common.files import check_outside, write_text
-from clepr.project.files import FIXED_FILES, pipeline_text, requirements_text
-from clepr.project.params_text import params_text
-from clepr.project.plan import Plan
+from clepr.project.files import FIXED_FILES, GITIGNORE, README, generated_files
+from clepr.settings.schema import Params
 
 
 def check_folder(folder: Path) -> None:
@@ -18,18 +17,9 @@ def check_folder(folder: Path) -> None:
         raise InputError("DVC needs git, which is not installed.")
 
 
-def create_project(folder: Path, plan: Plan) -> None:
-    params = plan.params
-    check_outside(
-        folder,
-        [Path(entry.images or entry.path) for entry in params.all_sets.values() if Path(entry.path).is_absolute()],
-    )
-    weights = {params.network.weights, *(run.get("network", {}).get("weights") for run in params.study.values())}
-    files = FIXED_FILES | {
-        "params.yaml": params_text(params),
-        "dvc.yaml": pipeline_text(plan.has_demo, sorted(filter(None, weights)), plan.linked_folders),
-        "requirements.txt": requirements_text(),
-    }
+def create_project(folder: Path, params: Params) -> None:
+    check_outside(folder, [Path(entry.path) for entry in params.sets.values() if Path(entry.path).is_absolute()])
+    files = FIXED_FILES | {"README.md": README, ".gitignore": GITIGNORE} | generated_files(params)
     was_there = folder.exists()
     try:
         for name, text in files.items():

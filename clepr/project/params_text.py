@@ -1,39 +1,50 @@
 """Write settings as a params.yaml that explains itself."""
 
-import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
 import yaml
 
-from clepr.settings.schema import DataSet, Params
+from clepr.methods.files import built_in_names
+from clepr.methods.registry import settings_of, title_of
+from clepr.settings.fields import Section
+from clepr.settings.schema import Params
 
 COMMENT_COLUMN = 34
-PARAGRAPHS = ("sets", "precision", "processes", "study_sources")
+PARAGRAPHS = ("version", "sets", "precision", "processes", "study_sources")
 
 
 def params_text(params: Params) -> str:
-    heading = "# Try a change with `dvc exp run -S p0=0.3`, or edit this file and run `dvc repro`."
-    return "\n".join([heading, *_lines(params, "")]) + "\n"
+    """Every built-in method gets its whole block, so that `dvc exp run -S` finds each key."""
+    lines = ["# Try a change with `dvc exp run -S seed=1`, or edit this file and run `dvc repro`."]
+    for name, field in Params.model_fields.items():
+        if name in PARAGRAPHS:
+            lines.append("")
+        lines += _lines(name, getattr(params, name), field.description)
+    methods = dict.fromkeys([*built_in_names(), *params.method_blocks])
+    return "\n".join(lines) + "\n" + "".join(method_text(params, name) for name in methods)
 
 
-def _lines(section: Any, indent: str) -> Iterator[str]:
-    for field in dataclasses.fields(section):
-        value, start = getattr(section, field.name), f"{indent}{field.name}:"
-        is_block = dataclasses.is_dataclass(value) or (isinstance(value, dict) and value)
-        if dataclasses.is_dataclass(value) or field.name in PARAGRAPHS:
-            yield ""
-        line = start if is_block else f"{start} {_inline(value)}"
-        yield f"{line:{COMMENT_COLUMN - 2}}  # {field.metadata['meaning']}"
-        if dataclasses.is_dataclass(value):
-            yield from _lines(value, indent + "  ")
-        elif is_block:
-            yield from (f"{indent}  {_inline(name)}: {_inline(entry)}" for name, entry in value.items())
+def method_text(params: Params, name: str) -> str:
+    return "\n".join(_lines(name, settings_of(params, name), title_of(name))) + "\n"
+
+
+def _lines(name: str, value: Any, meaning: str | None, indent: str = "") -> Iterator[str]:
+    def commented(line: str) -> str:
+        return f"{indent + line:{COMMENT_COLUMN - 2}}  # {' '.join(meaning.split())}" if meaning else indent + line
+
+    if isinstance(value, Section) and dict(value):
+        yield from ("", commented(f"{name}:"))
+        for key, field in type(value).model_fields.items():
+            yield from _lines(key, getattr(value, key), field.description, indent + "  ")
+    elif isinstance(value, dict) and value:
+        yield commented(f"{name}:")
+        yield from (f"{indent}  {_inline(key)}: {_inline(entry)}" for key, entry in value.items())
+    else:
+        yield commented(f"{name}: {_inline(value)}")
 
 
 def _inline(value: Any) -> str:
-    if isinstance(value, DataSet):
-        value = {key: item for key, item in dataclasses.asdict(value).items() if item is not None or key != "images"}
-    wrapped = [list(value) if isinstance(value, tuple) else value]  # in a list, a bare value gets no `...` line
+    wrapped = [dict(value) if isinstance(value, Section) else value]  # in a list, a bare value gets no `...` line
     text = yaml.safe_dump(wrapped, default_flow_style=True, sort_keys=False, allow_unicode=True, width=2**30)
     return text.strip()[1:-1]

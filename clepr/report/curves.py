@@ -8,12 +8,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from clepr.report.catalogue import METHOD_NAMES
-from clepr.report.results import Result, by_task, repeats, task_name
+from clepr.methods.files import method_files
+from clepr.project.catalogue import IN_CLEPRS_FIGURES
+from clepr.report.comparison import changes, label, repeats
+from clepr.report.results import Result, by_task, task_name
 from clepr.report.style import BLUE, GREEN, GREY, MARKERS, ORANGE, PINK, RED, SKY, Drawing, panels
 from clepr.settings.schema import Params
 
-METHOD_COLOURS = dict(zip(METHOD_NAMES, (GREY, SKY, ORANGE, BLUE, PINK, GREEN, RED), strict=True))
+LINE_COLOURS = (RED, BLUE, GREEN, SKY, ORANGE, GREY, PINK, "#000000")
 TITLES = {
     "ce": "Cross-entropy",
     "ce_soft": "Soft cross-entropy",
@@ -30,19 +32,23 @@ TITLES = {
 }
 LABEL_COLUMNS = ["kept_share", "clusters", "unclustered", "cameras_per_cluster", "stability"]
 CMC_RANKS = 20
+SAMPLED = " The mAP is of a sample of the test identities, so it reads higher than the result."
+
+
+def line_style(method: str) -> dict[str, str]:
+    """The same in every figure of a project."""
+    place = list(method_files()).index(method)
+    return {"color": LINE_COLOURS[place % len(LINE_COLOURS)], "marker": MARKERS[place % len(MARKERS)]}
 
 
 def curve_figures(results: list[Result], params: Params) -> Iterator[Drawing | None]:
     yield _cmc(results[0])
     for task, own in by_task(results).items():
         # One line a method: the main experiment's, or else the run nearest to the method's own settings.
-        groups = sorted(repeats(own), key=lambda group: (group[0] is not results[0], len(group[0].changes(params))))
+        groups = sorted(repeats(own), key=lambda group: (group[0] is not results[0], len(changes(group[0], params))))
         lines = list({group[0].method: group for group in reversed(groups) if len(group[0].curves)}.values())[::-1]
-        teaching = [group for group in lines if group[0].method in ("clepr", "p2lr")]
-        sampled = (
-            " The mAP is of a sample of the test identities, so it reads higher than the result."
-            * own[0].curve_is_sampled
-        )
+        teaching = [group for group in lines if group[0].method in IN_CLEPRS_FIGURES]
+        sampled = SAMPLED if own[0].curve_is_sampled else ""
         for name, caption, shown, columns in (
             ("losses", f"CLEPR's Figs. 4 to 11.{sampled}", teaching, ["ce", "ce_soft", "contrast", "mAP"]),
             ("training", f"training, for plots only: no epoch is picked by it.{sampled}", lines, ["loss", "mAP"]),
@@ -70,12 +76,10 @@ def _over_epochs(groups: list[list[Result]], columns: list[str], params: Params)
     for axes, column in zip(grid.flat, columns, strict=False):
         for (first, *others), each in zip(groups, curves, strict=True):
             if column in each and len(values := each[column].dropna()):
-                marker = MARKERS[list(METHOD_NAMES).index(first.method) - 1]
-                label = first.label(params) + (f" (mean of {len(others) + 1} seeds)" if others else "")
-                style = {"color": METHOD_COLOURS[first.method], "marker": marker, "markevery": len(values) // 12 + 1}
-                (legend[label],) = axes.plot(values.index, values, **style)
+                name = label(first, params) + (f" (mean of {len(others) + 1} seeds)" if others else "")
+                (legend[name],) = axes.plot(values, markevery=len(values) // 12 + 1, **line_style(first.method))
         is_sample = column == "mAP" and groups[0][0].curve_is_sampled
-        _finish(axes, TITLES[column] + " on a sample of the test split" * is_sample, "Epoch")
+        _finish(axes, f"{TITLES[column]} on a sample of the test split" if is_sample else TITLES[column], "Epoch")
     figure.legend(legend.values(), legend, loc="outside upper center", ncols=min(len(legend), 6))
     return figure
 
@@ -84,12 +88,12 @@ def _cmc(result: Result) -> Drawing | None:
     if not result.record["cmc"]:
         return None
     figure, ((axes,),) = panels(1, 1, 6, 3.4)
-    for key, label, colour, marker in (
-        ("after", METHOD_NAMES[result.method], BLUE, "o"),
+    for key, name, colour, marker in (
+        ("after", result.title, BLUE, "o"),
         ("before", "Before adaptation", GREY, "s"),
     ):
         shares = 100 * np.array(result.record["cmc"][key][:CMC_RANKS])
-        axes.plot(np.arange(1, CMC_RANKS + 1), shares, color=colour, marker=marker, label=label)
+        axes.plot(np.arange(1, CMC_RANKS + 1), shares, color=colour, marker=marker, label=name)
     _finish(axes, "Queries with a true match up to this rank (%)", "Rank")
     axes.set(xticks=[1, 5, 10, 15, 20], ylim=(0, 102))
     axes.legend(loc="best")

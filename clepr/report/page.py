@@ -1,23 +1,21 @@
 """The report: one page that holds everything, and asks nothing of the network."""
 
 import base64
-from importlib import resources
 from pathlib import Path
 
 import jinja2
 import yaml
 
 from clepr.common.files import read_json
-from clepr.report.catalogue import METHOD_NAMES
 from clepr.report.results import Result, task_name
 from clepr.report.tables import HEADINGS, NOT_RUN, Table
 
 
 def render_page(main: Result, tables: list[Table], figure_folders: dict[str, Path]) -> str:
-    template = resources.files("clepr.report").joinpath("page.html").read_text("utf-8")
+    template = Path(__file__).with_name("page.html").read_text("utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     return environment.from_string(template).render(
-        method=METHOD_NAMES[main.method],
+        method=main.title,
         task=task_name(main.task),
         headings=HEADINGS,
         not_run=NOT_RUN,

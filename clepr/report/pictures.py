@@ -7,8 +7,7 @@ import pandas as pd
 import torch
 
 from clepr.data.prepared import Prepared
-from clepr.evaluation.protocol import protocol
-from clepr.evaluation.ranking import matches
+from clepr.evaluation.protocol import pairs_to_score, row_of
 from clepr.evaluation.results import score_features
 from clepr.models.feature_file import read_features
 from clepr.models.model_file import read_model
@@ -24,7 +23,7 @@ STAGES, CHANNELS = 5, 3
 def picture_figures(result: Result, data: Prepared) -> Iterator[Drawing]:
     if data.has_test:
         yield _ranked_matches(result, data)
-    yield from _groups(result, data.split("train"))
+    yield from _groups(result, data.split(data.grouped_split))
     yield _feature_maps(result, data.pixels[0])
 
 
@@ -32,7 +31,7 @@ def _ranked_matches(result: Result, data: Prepared) -> Drawing:
     query, gallery = data.split("query"), data.split("gallery")
     folder = result.folder / "features"
     asked, offered = (read_features(folder / f"{split}.npz").embeddings for split in ("query", "gallery"))
-    same, true = matches(len(query), len(gallery), *protocol(query.manifest, gallery.manifest))
+    pairs = pairs_to_score(query.manifest, gallery.manifest)
     precisions = (
         pd.Series(score_features(data, folder).average_precisions).dropna().sort_values(ascending=False, kind="stable")
     )
@@ -40,8 +39,9 @@ def _ranked_matches(result: Result, data: Prepared) -> Drawing:
     for word, chosen in (("Good", precisions[:QUERIES]), ("Bad", precisions[QUERIES:][-QUERIES:])):
         for row, precision in chosen.items():
             ranking = np.argsort(-offered @ asked[row], kind="stable")
-            ranking = ranking[~np.isin(ranking, np.setdiff1d(same[row], true[row]))][:MATCHES]
-            tiles = [Tile(gallery.pixels[hit], *(("✓", BLUE) if hit in true[row] else ("✗", RED))) for hit in ranking]
+            ranking = ranking[~np.isin(ranking, row_of(pairs.ignored, row))][:MATCHES]
+            true = row_of(pairs.true, row)
+            tiles = [Tile(gallery.pixels[hit], *(("✓", BLUE) if hit in true else ("✗", RED))) for hit in ranking]
             rows.append(
                 (
                     f"{word} query: average precision {100 * precision:.0f}%",
@@ -53,7 +53,7 @@ def _ranked_matches(result: Result, data: Prepared) -> Drawing:
     )
 
 
-def _groups(result: Result, train: Prepared) -> Iterator[Drawing]:
+def _groups(result: Result, images: Prepared) -> Iterator[Drawing]:
     groups = (
         pd.read_csv(result.folder / "groups.csv", usecols=["group"], encoding_errors="replace")
         .group.fillna(-1)
@@ -63,10 +63,10 @@ def _groups(result: Result, train: Prepared) -> Iterator[Drawing]:
 
     def row(group: int) -> tuple[str, list[Tile]]:
         members = np.flatnonzero(groups == group)
-        cameras = len(set(train.manifest.camera[members]) - {""})
+        cameras = len(set(images.manifest.camera[members]) - {""})
         title = f"{f'Group {group}' if group >= 0 else 'In no group'}: {len(members):,} images"
-        title += f", {cameras} camera{'s' * (cameras > 1)}" if cameras else ""
-        return title, [Tile(train.pixels[member]) for member in members[:MEMBERS]]
+        title += f", {cameras} {'camera' if cameras == 1 else 'cameras'}" if cameras else ""
+        return title, [Tile(images.pixels[member]) for member in members[:MEMBERS]]
 
     if count:
         caption = f"The largest of {count:,} groups. Each row should show one identity; look-alikes merge here first."

@@ -8,7 +8,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from clepr.data.decode import decode_batches
+from clepr.common.errors import printable
+from clepr.data.decode import decode_leniently
 from clepr.report.style import BLUE, GREY, save_figure
 
 DRAWN_QUERIES, DRAWN_MATCHES = 10, 20
@@ -48,15 +49,19 @@ def sheet(rows: list[tuple[str, list[Tile]]]) -> Figure:
     return figure
 
 
-def draw_search(matches: pd.DataFrame, size: tuple[int, int], threshold: float | None, path: Path) -> None:
-    """Matches that reach the threshold are framed and ticked."""
+def draw_search(
+    matches: pd.DataFrame, size: tuple[int, int], threshold: float | None, path: Path, hidden: list[str]
+) -> None:
+    """Matches that reach the threshold are framed and ticked. A file that is gone, or `hidden`, is drawn black."""
     rows = []
-    for query in matches["query"].unique()[:DRAWN_QUERIES]:
+    for query in list(dict.fromkeys(matches["query"]))[:DRAWN_QUERIES]:
         own = matches[matches["query"] == query][:DRAWN_MATCHES]
-        first, *images = np.concatenate(list(decode_batches([query, *own.match], size, DRAWN_MATCHES)))
-        tiles = [Tile(first, "query", GREY)]
-        for pixels, similarity in zip(images, own.similarity, strict=True):
+        files = ["" if query in hidden else query, *own.match]
+        ((pixels, faults),) = decode_leniently(files, size, len(files))
+        tiles = [Tile(pixels[0], "gone" if 0 in faults else "query", GREY)]
+        for column, similarity in enumerate(own.similarity, 1):
             is_likely = threshold is not None and similarity >= threshold
-            tiles.append(Tile(pixels, f"{similarity:.2f}{' ✓' * bool(is_likely)}", BLUE if is_likely else None))
-        rows.append((Path(query).name.encode(errors="replace").decode(), tiles))
+            caption = "gone" if column in faults else f"{similarity:.2f} ✓" if is_likely else f"{similarity:.2f}"
+            tiles.append(Tile(pixels[column], caption, BLUE if is_likely else None))
+        rows.append((printable(Path(query).name), tiles))
     save_figure(sheet(rows), path)

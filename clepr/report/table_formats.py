@@ -1,14 +1,12 @@
 """A table as CSV, Markdown and LaTeX, in each of which text stays text."""
 
-import csv
-import io
 import re
 from pathlib import Path
 
+from clepr.common import tables
 from clepr.common.files import write_text
 from clepr.report.tables import Table
 
-NUMBER = re.compile(r"[+-]?[\d.,]+( ± [\d.]+)?")
 LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -23,13 +21,7 @@ def write_table(table: Table, folder: Path) -> None:
 
 
 def as_csv(table: Table) -> str:
-    def cell(text: str) -> str:
-        is_formula = text.startswith(tuple("=+-@\t\r")) and not NUMBER.fullmatch(text)
-        return f"'{text}" if is_formula else text
-
-    file = io.StringIO()
-    csv.writer(file, lineterminator="\n").writerows(map(cell, row) for row in (table.columns, *table.rows))
-    return file.getvalue()
+    return tables.as_csv([table.columns, *table.rows])
 
 
 def as_markdown(table: Table) -> str:

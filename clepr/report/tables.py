@@ -1,14 +1,14 @@
 """Fill the papers' tables. A published figure stands beside a measured one only where data and settings are equal."""
 
-import math
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from clepr.report.catalogue import SCORES, TABLES, Published, TableSpec, Variant, published_rows, spcl_table
-from clepr.report.results import Result, Task, by_task, papers_params, repeats, task_name
-from clepr.settings.fields import overlay
+from clepr.methods.registry import for_benchmark
+from clepr.project.catalogue import SCORES, TABLES, Published, TableSpec, Variant, published_rows, spcl_table
+from clepr.report.comparison import Repeats, is_variant, label, repeats
+from clepr.report.results import Result, Task, by_task, task_name
 from clepr.settings.schema import NO_SOURCE, Params
 
 NOT_RUN = "not run"
@@ -24,7 +24,6 @@ COLUMNS = [
     "Note",
 ]
 Row = dict[str, str]
-Repeats = list[Result]
 
 
 @dataclass(frozen=True)
@@ -57,18 +56,18 @@ def _rows(spec: TableSpec, groups: list[Repeats], params: Params) -> list[Row]:
     published = [(row, _papers_run(row, groups)) for row in published_rows() if row.table == spec.name]
     shown = [group for _, group in published]
 
-    def own_rows(task: Task, variants: list[Variant]) -> list[Row]:
-        return [_row(task, each.label, _own_run(each, task, groups, params), spec.on_source) for each in variants]
-
     rows = []
     for task, (first, *_) in by_task([group[0] for group in groups]).items():
         variants = [variant for variant in spec.variants if task[0] != NO_SOURCE or not variant.needs_source]
-        found = [_own_run(variant, task, groups, params) for variant in variants]
-        made = {id(group): group for group in found if group and _scores(group, spec.on_source)}
-        if _belongs(spec, first) and len(made) > spec.is_sweep and any(group not in shown for group in made.values()):
-            rows += own_rows(task, variants)
+        found = [(variant, _own_run(variant, task, groups, params)) for variant in variants]
+        measured = {id(group): group for _, group in found if group and _scores(group, spec.on_source)}.values()
+        if _belongs(spec, first) and len(measured) >= spec.fewest_runs and any(each not in shown for each in measured):
+            rows += [_row(task, variant.label, group, spec.on_source) for variant, group in found]
     rows += [_row((row.source, row.target), row.label, group, published=row) for row, group in published]
-    return rows or own_rows(groups[0][0].task, spec.variants)
+    task = groups[0][0].task
+    return rows or [
+        _row(task, each.label, _own_run(each, task, groups, params), spec.on_source) for each in spec.variants
+    ]
 
 
 def _belongs(spec: TableSpec, result: Result) -> bool:
@@ -82,19 +81,20 @@ def _belongs(spec: TableSpec, result: Result) -> bool:
 def _papers_run(row: Published, groups: list[Repeats]) -> Repeats | None:
     if row.variant is None:
         return None
-    base = papers_params(row.target)
+    base = Params().overlay(for_benchmark(Params(), row.variant.method, row.target))
     on_task = (group for group in groups if group[0].papers_task() == (row.source, row.target))
-    return next((group for group in on_task if group[0].is_variant(row.variant, base)), None)
+    return next((group for group in on_task if is_variant(group[0], row.variant, base)), None)
 
 
 def _own_run(variant: Variant, task: Task, groups: list[Repeats], params: Params) -> Repeats | None:
-    """At the project's settings, or at those with the epoch's length that SpCL has for this target."""
+    """At the project's settings, with the epoch's length that the method's paper has for this target."""
     wanted = (task[1], task[1]) if variant.is_oracle else task
-    for factor in (1, 2, 0.5):
-        base = overlay(params, {"spcl": {"steps": math.ceil(factor * params.spcl.steps)}})
-        for group in groups:
-            if group[0].task == wanted and group[0].is_variant(variant, base):
-                return group
+    # `init` made the project's settings for one of these, or for own data.
+    made_for = {None, *(group[0].benchmark for group in groups)}
+    for group in (group for group in groups if group[0].task == wanted and group[0].method == variant.method):
+        schedules = (for_benchmark(params, variant.method, group[0].benchmark, each) for each in made_for)
+        if any(is_variant(group[0], variant, params.overlay(schedule)) for schedule in schedules):
+            return group
     return None
 
 
@@ -109,9 +109,9 @@ def _spread(values: list[float]) -> str:
 
 
 def _row(
-    task: Task, label: str, group: Repeats | None, on_source: bool = False, published: Published | None = None
+    task: Task, setting: str, group: Repeats | None, on_source: bool = False, published: Published | None = None
 ) -> Row:
-    row = {"Task": task_name(task), "Setting": label, "mAP": "no labels" if group else NOT_RUN}
+    row = {"Task": task_name(task), "Setting": setting, "mAP": "no labels" if group else NOT_RUN}
     scores = _scores(group, on_source) if group else []
     if scores:
         row |= {HEADINGS[name]: _spread([each[name] for each in scores]) for name in SCORES}
@@ -132,7 +132,7 @@ def _all_runs(groups: list[Repeats], params: Params) -> Table:
         scores = {HEADINGS[name]: f"{before[name]:.1f}" for name in SCORES}
         rows.append({"Task": task_name(main.task), "Setting": "Before adaptation", "Seeds": "1"} | scores)
     for group in groups:
-        rows.append(_row(group[0].task, group[0].label(params), group) | dict(_best_epoch(group)))
+        rows.append(_row(group[0].task, label(group[0], params), group) | dict(_best_epoch(group)))
     note = "Last-epoch scores in percent, as mean ± standard deviation over the seeds."
     if any("Best epoch's mAP" in row for row in rows):
         note += " The best epoch is how the papers select: it uses the test split, so it flatters."
@@ -146,16 +146,16 @@ def _best_epoch(group: Repeats) -> Iterator[tuple[str, str]]:
 
 
 def _data_sets(results: list[Result]) -> Table:
-    sets = {result.settings[role]: facts for result in results for role, facts in result.record["sets"].items()}
+    sets = {result.settings[role]: summary for result in results for role, summary in result.record["sets"].items()}
     rows = []
-    for name, facts in sets.items():
-        for split, counts in facts["splits"].items():
+    for name, summary in sets.items():
+        for split, counts in summary["splits"].items():
             published = ", ".join(
-                f"{count:,} {what}" for what, count in (facts["published"] or {}).get(split, {}).items()
+                f"{count:,} {what}" for what, count in (summary["published"] or {}).get(split, {}).items()
             )
             rows.append(
                 [name, split, *(f"{count:,}" if count else "not known" for count in counts.values()), published]
             )
     columns = ["Set", "Split", "Images", "Identities", "Cameras", "Published"]
-    width = len(columns) - (not any(row[-1] for row in rows))
+    width = len(columns) if any(row[-1] for row in rows) else len(columns) - 1
     return Table("clepr_3_data_sets", "CLEPR, Table 3: the data sets", columns[:width], [row[:width] for row in rows])

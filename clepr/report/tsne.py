@@ -5,6 +5,7 @@ from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.colors import to_rgb
 from matplotlib.font_manager import FontProperties
 from matplotlib.markers import MarkerStyle
@@ -13,9 +14,7 @@ from matplotlib.transforms import Affine2D
 from sklearn.cluster import KMeans
 from sklearn.manifold import TSNE
 
-from clepr.data.prepared import Prepared
 from clepr.models.feature_file import read_features
-from clepr.report.catalogue import METHOD_NAMES
 from clepr.report.results import Result, task_name
 from clepr.report.style import COLOURS, MARKERS, Drawing, panels
 
@@ -23,13 +22,15 @@ COUNTS = (5, 10, 20, 30)
 IMAGES_PER_IDENTITY = 30
 
 
-def tsne_figure(result: Result, data: Prepared) -> Drawing | None:
-    if not data.has_test:
+def tsne_figure(result: Result) -> Drawing | None:
+    if "mAP" not in result.record["scores"]:
         return None
-    test = data.manifest[data.manifest.split != "train"].reset_index(drop=True)
-    files = (result.folder / "features" / f"{split}.npz" for split in ("query", "gallery"))
-    embeddings = np.concatenate([read_features(file).embeddings for file in files])
-    identities = np.random.default_rng(0).permutation(test.identity[test.split == "query"].unique())
+    splits = {split: read_features(result.folder / "features" / f"{split}.npz") for split in ("query", "gallery")}
+    test = pd.concat([each.table.assign(split=split) for split, each in splits.items()], ignore_index=True)
+    embeddings = np.concatenate([each.embeddings for each in splits.values()])
+    identities = np.random.default_rng(0).permutation(
+        test.identity[(test.split == "query") & (test.identity != "")].unique()
+    )
     counts = sorted({min(count, len(identities)) for count in COUNTS})
     across = min(len(counts), 2)
     figure, grid = panels(-(-len(counts) // across), across, 5, 4.2)
@@ -39,7 +40,7 @@ def tsne_figure(result: Result, data: Prepared) -> Drawing | None:
         members = [test.index[test.identity == identity][:IMAGES_PER_IDENTITY] for identity in identities[:count]]
         _draw(axes, embeddings[np.concatenate(members)], np.repeat(np.arange(count), list(map(len, members))))
     caption = (
-        f"{task_name(result.task)}, {METHOD_NAMES[result.method]}: k random test identities, clustered by k-means. "
+        f"{task_name(result.task)}, {result.title}: k random test identities, clustered by k-means. "
         "Shape is the true identity, and colour the cluster."
     )
     return Drawing(f"{result.task[0]}_to_{result.target}", caption, figure)

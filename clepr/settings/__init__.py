@@ -1,1 +1,1 @@
-"""params.yaml as frozen, checked dataclasses."""
+"""params.yaml as frozen, checked pydantic models."""

@@ -1,100 +1,95 @@
 """Declare a setting once, with its meaning and range; lay a user's values over the defaults."""
 
-import dataclasses
-import math
-import operator
 from collections.abc import Mapping
-from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Any, Self, TypeVar, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from clepr.common.errors import InputError, suggestion
 
 T = TypeVar("T")
-BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
-TYPE_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text", NoneType: "null"}
+BOUNDS = {"minimum": "at least", "exclusiveMinimum": "above", "maximum": "at most", "exclusiveMaximum": "below"}
+TYPES = {"integer": "a whole number", "number": "a number", "boolean": "true or false", "string": "text"}
 
 
-def setting(default: T, meaning: str, **bounds: float) -> T:
-    metadata = {"meaning": meaning, "bounds": bounds}
-    return dataclasses.field(default_factory=lambda: default, metadata=metadata)
+def setting(
+    default: T,
+    meaning: str,
+    *,
+    at_least: float | None = None,
+    above: float | None = None,
+    at_most: float | None = None,
+    below: float | None = None,
+) -> T:
+    """One line of params.yaml. `meaning` becomes its comment, and a value outside the bounds is refused."""
+    return Field(default, description=meaning, ge=at_least, gt=above, le=at_most, lt=below)
 
 
 def share(default: T, meaning: str) -> T:
     return setting(default, meaning, at_least=0, at_most=1)
 
 
-def overlay(section: T, values: object, prefix: str = "") -> T:
-    """A copy of the dataclass `section` with `values` in place of its own, each one checked."""
-    fields = {field.name: field for field in dataclasses.fields(section)}  # type: ignore[arg-type]
-    changes = {}
-    for key, value in _mapping(values, prefix).items():
-        name = f"{prefix}.{key}" if prefix else key
-        if key not in fields:
-            raise InputError(f"`{name}` is not a setting. {suggestion(key, fields)}")
-        current = getattr(section, key)
-        if dataclasses.is_dataclass(current):
-            changes[key] = overlay(current, value, name)
-        else:
-            changes[key] = _checked(value, fields[key].type, fields[key].metadata["bounds"], name)
-    return dataclasses.replace(section, **changes)  # type: ignore[type-var]
+class Section(BaseModel):
+    """A block of params.yaml."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _true_is_no_number(cls, value: object, info: ValidationInfo) -> object:
+        kind = cls.model_fields[str(info.field_name)].annotation
+        if isinstance(value, bool) and bool not in (kind, *get_args(kind)):
+            raise ValueError
+        return value
+
+    def check(self, name: str) -> None:
+        """Raise `InputError` where settings contradict each other. `name` is the block's, for the message."""
+
+    def overlay(self, values: object, name: str = "") -> Self:
+        """A copy with `values` in place of its own, each one checked. Nested blocks change key by key."""
+        fields, merged = type(self).model_fields, dict(self)
+        prefix = f"{name}." if name else ""
+        for key, value in _mapping(values, name).items():
+            if key in fields:
+                merged[key] = _laid_over(merged[key], value, fields[key].annotation, prefix + key)
+            elif self.model_extra is not None and (key in merged or isinstance(value, Mapping)):
+                merged[key] = merged.get(key, {}) | _mapping(value, key)
+            else:
+                raise InputError(f"`{prefix}{key}` is not a setting. {suggestion(key, merged)}")
+        try:
+            return self.model_validate(merged)
+        except ValidationError as error:
+            key = str(error.errors()[0]["loc"][0])
+            wanted = _described(self.model_json_schema()["properties"][key])
+            raise InputError(f"`{prefix}{key}` must be {wanted}, not {merged[key]!r}.") from None
 
 
-def _mapping(values: object, name: str) -> Mapping[str, Any]:
+def _laid_over(current: object, value: object, kind: Any, name: str) -> object:
+    if isinstance(current, Section):
+        return current.overlay(value, name)
+    if not isinstance(current, dict):
+        return value
+    entry_kind, entries = get_args(kind)[1], _mapping(value, name).items()
+    if hasattr(entry_kind, "overlay"):
+        return {key: entry_kind().overlay(entry, f"{name}.{key}") for key, entry in entries}
+    return {key: _mapping(entry, f"{name}.{key}") for key, entry in entries}
+
+
+def _mapping(values: object, name: str) -> dict[str, Any]:
     if not isinstance(values, Mapping):
         raise InputError(f"`{name or 'the file'}` must hold `key: value` lines, or {{}}, not {values!r}.")
     return {str(key): value for key, value in values.items()}
 
 
-def _checked(value: Any, kind: Any, bounds: Mapping[str, float], name: str) -> Any:
-    if get_origin(kind) is dict:
-        item = get_args(kind)[1]
-        return {
-            key: overlay(item(), entry, f"{name}.{key}")
-            if dataclasses.is_dataclass(item) and isinstance(item, type)
-            else dict(_mapping(entry, f"{name}.{key}"))
-            for key, entry in _mapping(value, name).items()
-        }
-    try:
-        return _converted(value, kind, bounds)
-    except ValueError:
-        limits = " and ".join(f"{word.replace('_', ' ')} {limit}" for word, limit in bounds.items())
-        wanted = _described(kind) + (f" ({limits})" if limits else "")
-        raise InputError(f"`{name}` must be {wanted}, not {value!r}.") from None
-
-
-def _converted(value: Any, kind: Any, bounds: Mapping[str, float]) -> Any:
-    origin, options = get_origin(kind), get_args(kind)
-    if origin in (Union, UnionType):
-        for option in options:
-            try:
-                return _converted(value, option, bounds)
-            except ValueError:
-                continue
-    elif origin is Literal:
-        if any(value == option and type(value) is type(option) for option in options):
-            return value
-    elif origin is tuple:
-        if isinstance(value, list | tuple) and (options[-1] is ... or len(value) == len(options)):
-            return tuple(_converted(item, options[0], bounds) for item in value)
-    else:
-        # Text too: PyYAML reads `1e-05`, as DVC writes it, as text.
-        if kind is float and type(value) in (int, float, str) and math.isfinite(float(value)):
-            value = float(value)
-        if type(value) is kind and (
-            kind not in (int, float)
-            or (math.isfinite(value) and all(BOUNDS[word](value, limit) for word, limit in bounds.items()))
-        ):
-            return value
-    raise ValueError(value)
-
-
-def _described(kind: Any) -> str:
-    origin, options = get_origin(kind), get_args(kind)
-    if origin in (Union, UnionType):
-        return " or ".join(map(_described, options))
-    if origin is Literal:
-        return " or ".join(f"`{option}`" for option in options)
-    if origin is tuple:
-        length = "" if options[-1] is ... else f" of {len(options)}"
-        return f"a list{length}, each {_described(options[0])}"
-    return TYPE_NAMES[kind]
+def _described(schema: dict[str, Any]) -> str:
+    """A JSON schema in words."""
+    if "anyOf" in schema:
+        return " or ".join(map(_described, schema["anyOf"]))
+    if "enum" in schema or "const" in schema:
+        return " or ".join(f"`{option}`" for option in schema.get("enum") or [schema["const"]])
+    if items := schema.get("prefixItems"):
+        return f"a list of {len(items)}, each {_described(items[0])}"
+    if "items" in schema:
+        return f"a list, each {_described(schema['items'])}"
+    limits = " and ".join(f"{word} {schema[key]}" for key, word in BOUNDS.items() if key in schema)
+    return TYPES.get(schema["type"], schema["type"]) + (f" ({limits})" if limits else "")

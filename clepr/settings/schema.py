@@ -1,63 +1,75 @@
 """The whole of params.yaml. The defaults are those of the `paper` preset."""
 
-from dataclasses import dataclass
-from typing import Any, Literal, get_args
+import os
+from typing import Annotated, Any, Literal
 
-from clepr.settings import methods
-from clepr.settings.fields import setting
+from pydantic import ConfigDict, Field
 
-MethodName = Literal["clepr", "p2lr", "mmt", "spcl", "cluster_contrast", "camera_contrast", "source_only"]
-METHODS: tuple[str, ...] = get_args(MethodName)
+from clepr.settings.fields import Section, setting
+from clepr.settings.methods import Pretrain
+
+VERSION = 2
 NO_SOURCE = "none"
 Size = tuple[int, int]
+Side = Annotated[int, Field(ge=16, le=1024)]
+PRETRAIN = Pretrain(
+    epochs=120, steps=100, batch_size=32, warmup_epochs=10, decay_epochs=(40, 70), erase=0.0, score_every=40
+)
 
 
-@dataclass(frozen=True)
-class DataSet:
+class DataSet(Section):
     path: str = setting("", "a folder, or under csv_sets a CSV file")
-    images: str | None = setting(None, "under csv_sets: the folder that holds the images")
     kind: Literal["auto", "person", "vehicle"] = setting("auto", "picks the image size")
     folders: Literal["identity", "camera"] | None = setting(None, "what the sub-folders' names mean")
     camera_pattern: str | None = setting(None, "its group, found in a file's name, is the camera")
+    pattern: str | None = setting(None, "its groups identity, camera, track and time are found in a file's path")
+
+    @property
+    def root(self) -> str:
+        """The folder that the set's own paths start from."""
+        return os.path.dirname(self.path) if os.path.isfile(self.path) else self.path
 
 
-@dataclass(frozen=True)
-class Sizes:
-    person: Size = setting((256, 128), "height and width", at_least=16, at_most=1024)
-    vehicle: Size = setting((224, 224), "height and width", at_least=16, at_most=1024)
+class Sizes(Section):
+    person: tuple[Side, Side] = setting((256, 128), "height and width")
+    vehicle: tuple[Side, Side] = setting((224, 224), "height and width")
 
 
-@dataclass(frozen=True)
-class Network:
+class Network(Section):
     backbone: str = setting("resnet50.tv_in1k", "any timm model")
     weights: str | None = setting(None, "a local file; null: timm downloads the backbone's")
     ibn: bool = setting(False, "IBN-a ResNet; needs its own weights file")
     last_stride: Literal[1, 2] = setting(1, "of a ResNet's last stage")
 
 
-@dataclass(frozen=True)
-class Demo:
+class Demo(Section):
     identities: int = setting(60, "to train on, in each domain", at_least=2, at_most=4000)
     test_identities: int = setting(40, "to score on", at_least=2, at_most=4000)
     cameras: int = setting(4, "in each domain", at_least=2, at_most=99)
     shots: int = setting(3, "of an identity by a camera", at_least=2, at_most=99)
 
 
-@dataclass(frozen=True)
-class Params:
-    method: MethodName = setting("clepr", ", ".join(METHODS))
+class Params(Section):
+    """Any other block is a method's. It is kept as it was written, and the method checks it."""
+
+    model_config = ConfigDict(extra="allow")
+
+    method: str = setting("clepr", "one with a block below, or a file in methods/")
     source: str = setting(NO_SOURCE, "the labelled set, or none")
     target: str = setting("", "the set to adapt to")
     p0: float | None = setting(None, "share kept at first; null: the method's own", above=0, at_most=1)
     seed: int = setting(0, "of pre-training and adaptation", at_least=0, below=2**31)
 
-    sets: dict[str, DataSet] = setting({}, "name: {path, kind, folders, camera_pattern}")
-    csv_sets: dict[str, DataSet] = setting({}, "name: {path, images, kind, camera_pattern}")
+    version: int = setting(VERSION, "of this file's format")
+    preset: Literal["demo", "cpu", "paper"] = setting("paper", "gives the value of any setting that this file lacks")
+
+    sets: dict[str, DataSet] = setting({}, "name: {path, kind, folders, camera_pattern, pattern}")
+    csv_sets: dict[str, DataSet] = setting({}, "the same, for sets that a CSV describes")
     demo: Demo = setting(Demo(), "the generated sets")
     size: Sizes = setting(Sizes(), "what images are resized to")
     network: Network = setting(Network(), "the encoder's backbone")
 
-    precision: Literal["auto", "float32"] = setting("auto", "auto: bfloat16 where the hardware has it")
+    precision: Literal["auto", "float32"] = setting("auto", "auto: 16 bits where the hardware has them")
     deterministic: bool = setting(False, "the same bytes on a GPU too, more slowly")
     compile: bool | Literal["auto"] = setting("auto", "torch.compile; auto: long runs on a GPU")
     curve_images: int | None = setting(None, "test images behind the mAP curve; null: all", at_least=0)
@@ -66,14 +78,7 @@ class Params:
     machines: int = setting(1, "that train together", at_least=1)
     address: str = setting("127.0.0.1:29500", "where the other machines reach this one")
 
-    pretrain: methods.Pretrain = setting(methods.PRETRAIN, "the two source networks")
-    clepr: methods.Clepr = setting(methods.CLEPR, "CLEPR")
-    p2lr: methods.P2lr = setting(methods.P2LR, "P2LR")
-    mmt: methods.Mmt = setting(methods.MMT, "MMT")
-    spcl: methods.Spcl = setting(methods.SPCL, "SpCL")
-    cluster_contrast: methods.ClusterContrast = setting(methods.CLUSTER_CONTRAST, "Cluster Contrast")
-    camera_contrast: methods.CameraContrast = setting(methods.CAMERA_CONTRAST, "our own method")
-    source_only: methods.SourceOnly = setting(methods.SourceOnly(), "ships the first source network")
+    pretrain: Pretrain = setting(PRETRAIN, "the two source networks")
 
     study_sources: tuple[str, ...] = setting((), "each is pre-trained once, for all its study runs")
     study: dict[str, dict[str, Any]] = setting({}, "run name: {method, source, target, any overrides}")
@@ -83,5 +88,5 @@ class Params:
         return self.sets | self.csv_sets
 
     @property
-    def method_settings(self) -> Any:
-        return getattr(self, self.method)
+    def method_blocks(self) -> dict[str, dict[str, Any]]:
+        return self.model_extra or {}

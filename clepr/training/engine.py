@@ -1,14 +1,15 @@
-"""The device, its precision, and the passes over whole sets."""
+"""The device, its precision and its memory, and the passes over whole sets."""
 
 import dataclasses
 import os
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from clepr.common.hardware import best_device, fast_dtype
+from clepr.common.hardware import best_device, describe, training_dtype
 from clepr.common.progress import log, track
 from clepr.common.threads import blocks
 from clepr.data.images import Images
@@ -19,7 +20,9 @@ from clepr.models.inference import Embedder
 from clepr.models.texture import principal_components
 from clepr.settings.schema import Params
 from clepr.training import processes
+from clepr.training.memory import MemoryPlan
 
+T = TypeVar("T")
 STATISTICS_IMAGES, STATISTICS_BATCH = 1024, 64
 TEXTURE_IMAGES = 4096
 PRECISION_IMAGES, LEAST_COSINE = 32, 0.9995
@@ -27,24 +30,29 @@ STEPS_THAT_REPAY_COMPILING = 10_000
 
 
 class Engine:
+    """`methods.base.Engine` describes the part that a method may call."""
+
     def __init__(self, params: Params) -> None:
         self.device = best_device()
-        self.dtype = fast_dtype(self.device) if params.precision == "auto" else torch.float32
+        self.is_gpu = self.device.type == "cuda"
+        self.dtype = training_dtype(self.device) if params.precision == "auto" else torch.float32
         self.compile = params.compile
-        self.is_free_gpu = self.device.type == "cuda" and not params.deterministic
-        if self.device.type == "cuda":
+        self.uses_graphs = self.is_gpu and not params.deterministic
+        self.memory = MemoryPlan()
+        if self.is_gpu:
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
             torch.use_deterministic_algorithms(params.deterministic)
             torch.backends.cudnn.benchmark = not params.deterministic
-            torch.backends.cudnn.allow_tf32 = params.precision == "auto"
+            torch.backends.cudnn.allow_tf32 = False  # or float32 would be no reference
 
-    @property
-    def uses_graphs(self) -> bool:
-        return self.is_free_gpu and processes.count() == 1
+    def __str__(self) -> str:
+        return f"{describe(self.device)}, in {str(self.dtype).removeprefix('torch.')}"
 
     def compiles(self, steps: int) -> bool:
+        if self.memory.recomputes:  # the compiler cannot trace how BatchNorm is kept from a second update
+            return False
         if self.compile == "auto":
-            return self.is_free_gpu and steps >= STEPS_THAT_REPAY_COMPILING and self._has_compiler()
+            return self.uses_graphs and steps >= STEPS_THAT_REPAY_COMPILING and self._has_compiler()
         return self.compile
 
     def _has_compiler(self) -> bool:
@@ -57,17 +65,28 @@ class Engine:
         return True
 
     def images(self, prepared: Prepared) -> Images:
-        return Images(prepared.pixels, self.device, prepared.codes("camera"))
+        return Images(prepared.pixels, self.device, prepared.sightings)
 
-    def embed(self, encoder: Encoder, images: Images, rows: np.ndarray | None = None) -> Tensor:
-        """Processes take whole batches in turn, so that their number changes no value."""
+    def keep_on_device(self, images: Images) -> Images:
+        """Upload images that are read again and again, if the memory plan has room left. Others are streamed."""
+        if self.is_gpu and images.resident is None and images.pixels.nbytes <= self.memory.spare:
+            self.memory = dataclasses.replace(self.memory, spare=self.memory.spare - images.pixels.nbytes)
+            images.upload()
+        return images
+
+    def once(self, work: Callable[[], T]) -> T:
+        result: Any = work() if processes.rank() == 0 else None
+        return processes.from_first(result)
+
+    def embed(self, encoder: Encoder, images: Images, rows: np.ndarray | None = None, exact: bool = False) -> Tensor:
+        """Processes take whole batches in turn, so that their number changes no value. `exact` is float32."""
         rows = np.arange(len(images)) if rows is None else rows
-        embedder = Embedder(encoder, self.device, self.dtype)
+        embedder = Embedder(encoder, self.device, torch.float32 if exact else self.dtype)
         embeddings = torch.zeros(len(rows), encoder.dimensions, device=self.device)
         own = blocks(len(rows), embedder.batch_size)[processes.rank() :: processes.count()]
         for block in track(own, "Embedding", len(own)):
             batch = rows[block]
-            if self.device.type == "cuda":  # cuDNN would tune itself anew for each short batch
+            if self.is_gpu:  # cuDNN would tune itself anew for each short batch
                 batch = np.resize(batch, embedder.batch_size)
             embeddings[block] = embedder(images.take(batch))[: block.stop - block.start]
         return processes.add_up(embeddings)
@@ -82,21 +101,21 @@ class Engine:
     @torch.no_grad()
     def fit_texture(self, encoder: Encoder, images: Images) -> None:
         """On batches of one camera each, so that BatchNorm takes out what is the camera's."""
-        if not encoder.texture:
-            return
-        twin: Any = with_own_batchnorms(encoder).train()
-        rows = np.argsort(images.cameras[:TEXTURE_IMAGES], kind="stable")
-        batches = np.array_split(rows, max(len(rows) // STATISTICS_BATCH, 1))
-        means = torch.cat([twin.texture.means(twin.maps(images.take(batch), self.dtype)[1]) for batch in batches])
-        components = principal_components(means, encoder.texture.components.shape[1])
-        encoder.texture.components.copy_(processes.from_first(components.cpu()))
 
-    def settle_precision(self, encoder: Encoder, images: Images) -> None:
+        def components() -> Tensor:
+            twin: Any = with_own_batchnorms(encoder).train()
+            rows = np.argsort(images.sightings.cameras[:TEXTURE_IMAGES], kind="stable")
+            batches = map(images.take, np.array_split(rows, max(len(rows) // STATISTICS_BATCH, 1)))
+            means = torch.cat([twin.texture.means(twin.early_maps(batch, self.dtype)) for batch in batches])
+            return principal_components(means, twin.texture.components.shape[1]).cpu()
+
+        if encoder.texture:
+            encoder.texture.components.copy_(self.once(components))
+
+    def needs_float32(self, encoder: Encoder, images: Images) -> bool:
         """A model is used in bfloat16 only if that agrees with float32, and so with its export, on real images."""
-        encoder.architecture = dataclasses.replace(encoder.architecture, needs_float32=self.dtype == torch.float32)
-        if encoder.architecture.needs_float32:
-            return
+        if self.dtype != torch.bfloat16 or not len(images):
+            return True
         pixels = images.take(np.arange(min(PRECISION_IMAGES, len(images))))
         fast, exact = (Embedder(encoder, self.device, dtype)(pixels) for dtype in (self.dtype, torch.float32))
-        agrees = bool((fast * exact).sum(1).min() >= LEAST_COSINE)
-        encoder.architecture = dataclasses.replace(encoder.architecture, needs_float32=not agrees)
+        return not (fast * exact).sum(1).min() >= LEAST_COSINE

@@ -1,32 +1,42 @@
 """A prepared set's splits to feature files."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from clepr.data.prepared import Prepared
-from clepr.models.encoder import Encoder
 from clepr.models.feature_file import StoredFeatures, save_features
-from clepr.models.model_file import fingerprint, read_model
+from clepr.models.model_file import StoredModel, read_model
+from clepr.settings.schema import DataSet, Params
 from clepr.training.engine import Engine
+from clepr.training.preflight import announce_embedding
 
 TEST_SPLITS = ("query", "gallery")
+IMAGES_WORTH_AN_ESTIMATE = 5000
 
 
-def extract_splits(engine: Engine, encoder: Encoder, data: Prepared, splits: Iterable[str], folder: Path) -> None:
+def extract_splits(
+    engine: Engine, model: StoredModel, data: Prepared, origin: DataSet, splits: Iterable[str], folder: Path
+) -> None:
+    """`origin` says where the images are now, so that the files can be opened from anywhere."""
     folder.mkdir(parents=True, exist_ok=True)
-    for name in splits:
-        if len(split := data.split(name)):
-            embeddings = engine.embed(encoder, engine.images(split)).cpu().numpy()
-            save_features(
-                folder / f"{name}.npz", StoredFeatures(list(split.manifest.path), embeddings, fingerprint(encoder))
-            )
+    parts = {name: split for name in splits if len(split := data.split(name))}
+    if (count := sum(map(len, parts.values()))) >= IMAGES_WORTH_AN_ESTIMATE:
+        announce_embedding(engine, model.encoder.architecture, count)
+    for name, split in parts.items():
+        embeddings = engine.embed(model.encoder, engine.images(split), exact=model.needs_float32).cpu().numpy()
+        paths = [os.path.abspath(os.path.join(origin.root, path)) for path in split.manifest.path]
+        save_features(folder / f"{name}.npz", StoredFeatures.of(split.manifest, paths, embeddings, model.fingerprint))
 
 
-def extract_run(engine: Engine, source: Prepared, target: Prepared, splits: Iterable[str], run_folder: Path) -> None:
+def extract_run(
+    run: Params, engine: Engine, sets: tuple[Prepared, Prepared], splits: Iterable[str], run_folder: Path
+) -> None:
     """The target's `splits`, and the source's test split, through the source's own BatchNorms if it has them."""
-    encoder = read_model(run_folder / "model.safetensors").encoder
-    extract_splits(engine, encoder, target, splits, run_folder / "features")
+    source, target = sets
+    model, features = read_model(run_folder / "model.safetensors"), run_folder / "features"
+    extract_splits(engine, model, target, run.all_sets[run.target], splits, features)
     if source.has_test:
         own = run_folder / "training" / "source_model.safetensors"
-        encoder = read_model(own).encoder if own.exists() else encoder
-        extract_splits(engine, encoder, source, TEST_SPLITS, run_folder / "features" / "source")
+        model = read_model(own) if own.exists() else model
+        extract_splits(engine, model, source, run.all_sets[run.source], TEST_SPLITS, features / "source")

@@ -16,7 +16,7 @@ from clepr.training import processes
 
 
 class Drawn(NamedTuple):
-    facts: Tensor  # (3, batch): rows, labels and cameras
+    rows_and_labels: Tensor  # (2, batch)
     pixels: Tensor  # of this process's share
     draws: Tensor  # (views, share, values)
 
@@ -27,7 +27,7 @@ class Feed:
     def __init__(self, data: Labelled, settings: Training, views: int, rng: np.random.Generator) -> None:
         self.data, self.settings, self.views, self.rng = data, settings, views, rng
         shape = settings.batch_size, settings.images_per_label, settings.bn_group
-        self.sampler = Sampler(data.labels, data.images.cameras, *shape, seed=int(rng.integers(2**63)))
+        self.sampler = Sampler(data.labels, data.images.sightings.cameras, *shape, seed=int(rng.integers(2**63)))
         self.size = self.sampler.batch_size
         # A shrunk batch may not divide into whole groups for all; then each process encodes all of it.
         self.is_shared = processes.count() > 1 and not self.size % (
@@ -39,10 +39,10 @@ class Feed:
     def draw(self) -> Drawn:
         images = self.data.images
         rows = self.sampler.draw()
-        facts = np.stack([rows, self.data.labels[rows], images.cameras[rows]])
+        rows_and_labels = to_device(np.stack([rows, self.data.labels[rows]]), images.device)
         draws = draw(self.rng, self.views * len(rows), images.pixels.shape[1:3], self.settings)
         own_draws = np.ascontiguousarray(draws.reshape(self.views, len(rows), -1)[:, self.own])
-        return Drawn(to_device(facts, images.device), images.take(rows[self.own]), to_device(own_draws, images.device))
+        return Drawn(rows_and_labels, images.take(rows[self.own]), to_device(own_draws, images.device))
 
     def batch(self, drawn: Drawn, dtype: torch.dtype) -> Batch:
         views = [augment(drawn.pixels, draws, self.settings) for draws in drawn.draws]
@@ -51,5 +51,5 @@ class Feed:
             features = encoder(views[view], dtype)
             return Features(*map(processes.gather, features)) if self.is_shared else features
 
-        rows, labels, cameras = drawn.facts
-        return Batch(rows, labels, cameras, encode)
+        rows, labels = drawn.rows_and_labels
+        return Batch(rows, labels, encode)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,12 @@ from clepr.methods.base import Labelling, Method
 from clepr.models.batchnorm import group_batchnorms
 from clepr.models.encoder import Encoder
 from clepr.models.inference import place
+from clepr.models.recompute import recomputing
 from clepr.settings.methods import Training
 from clepr.training import processes
 from clepr.training.engine import Engine
 from clepr.training.feed import Drawn, Feed
-from clepr.training.graphs import Replayed
+from clepr.training.graphs import Replayed, on_side_stream
 from clepr.training.resume import Checkpoint
 
 Row = dict[str, float]
@@ -28,10 +30,13 @@ LOGGED = {"loss": "{:.3f}", "clusters": "{:,}", "unclustered": "{:,}", "mAP": "{
 
 
 def learning_rate(settings: Training, step: int) -> float:
-    epoch = step / settings.steps
-    warmup = min(0.01 + 0.99 * epoch / settings.warmup_epochs, 1) if settings.warmup_epochs else 1
-    anneal = min((1 - epoch / settings.epochs) / settings.anneal, 1) if settings.anneal else 1
-    return settings.lr * warmup * anneal * 0.1 ** sum(epoch >= start for start in settings.decay_epochs)
+    epoch, rate = step / settings.steps, settings.lr
+    if epoch < settings.warmup_epochs:
+        rate *= 0.01 + 0.99 * epoch / settings.warmup_epochs
+    if (share_left := 1 - epoch / settings.epochs) < settings.anneal:
+        rate *= share_left / settings.anneal
+    decays = len([start for start in settings.decay_epochs if epoch >= start])
+    return rate * 0.1**decays
 
 
 class Trainer:
@@ -47,16 +52,21 @@ class Trainer:
                     module.compile(dynamic=False)
         trained = [parameter for parameter in method.parameters() if parameter.requires_grad]
         self.optimizer = torch.optim.Adam(trained, weight_decay=self.settings.weight_decay, fused=True)
-        self.forward = processes.with_shared_gradients(method.train())
+        # float16 rounds small gradients to zero, so there the loss is scaled up for the backward pass.
+        self.scaler = torch.amp.GradScaler(engine.device.type, enabled=engine.dtype == torch.float16)
+        with on_side_stream() if engine.uses_graphs else nullcontext():
+            self.forward = processes.with_shared_gradients(method.train())
+        self.saved_epochs = 0
 
-    def run(self, checkpoint: Checkpoint, monitor: Monitor) -> list[Row]:
-        """Train to the last epoch, and return one row of the curves for each."""
+    def run(self, checkpoint: Checkpoint, state: dict[str, Any] | None, monitor: Monitor) -> list[Row]:
+        """Train from the checkpoint's `state`, if any, to the last epoch. Return one row of the curves for each."""
         method, epochs = self.method, self.settings.epochs
+        parts: dict[str, Any] = {"method": method, "optimizer": self.optimizer, "scaler": self.scaler}
         curves: list[Row] = []
-        if state := checkpoint.load():
-            method.load_state_dict(state["method"])
-            self.optimizer.load_state_dict(state["optimizer"])
-            curves = state["curves"]
+        if state:
+            for name, part in parts.items():
+                part.load_state_dict(state.pop(name))
+            curves, self.saved_epochs = state["curves"], len(state["curves"])
             log.info(f"{self.title}: resuming after epoch {len(curves)} of {epochs}")
         start, first = time.monotonic(), len(curves)
         for epoch in range(first, epochs):
@@ -64,7 +74,9 @@ class Trainer:
             labelling = processes.from_first(method.relabel(epoch))
             losses = self.train_epoch(epoch, labelling)
             curves.append({"epoch": epoch + 1} | losses | monitor(method, epoch, labelling, previous))
-            checkpoint.save({"method": method.state_dict(), "optimizer": self.optimizer.state_dict(), "curves": curves})
+            if checkpoint.is_due() or len(curves) == epochs:
+                checkpoint.save({name: part.state_dict() for name, part in parts.items()} | {"curves": curves})
+                self.saved_epochs = len(curves)
             spent = time.monotonic() - start
             figures = [f"{name} {form.format(curves[-1][name])}" for name, form in LOGGED.items() if name in curves[-1]]
             left = spent / (epoch + 1 - first) * (epochs - epoch - 1)
@@ -84,7 +96,8 @@ class Trainer:
             number = epoch * settings.steps + step
             terms.append(step_function([feed.draw() for feed in self.feeds]))
             self.optimizer.param_groups[0]["lr"] = learning_rate(settings, number)
-            self.optimizer.step()
+            self.scaler.step(self.optimizer)
+            self.scaler.update()
             method.after_step(number)
             if (step + 1) % STEPS_BETWEEN_CHECKS == 0:
                 self.check_finite(torch.stack(terms), epoch)
@@ -100,8 +113,9 @@ class Trainer:
     def gradients(self, drawn: list[Drawn]) -> Tensor:
         self.optimizer.zero_grad()
         batches = [feed.batch(each, self.engine.dtype) for feed, each in zip(self.feeds, drawn, strict=True)]
-        terms = self.forward(*batches)
-        terms["loss"].backward()
+        with recomputing(self.method) if self.engine.memory.recomputes else nullcontext():
+            terms = self.forward(*batches)
+        self.scaler.scale(terms["loss"]).backward()
         self.names = list(terms)
         return torch.stack(list(terms.values())).detach()
 
@@ -121,7 +135,9 @@ class Trainer:
             raise self.diverged(f"`{self.names[term]}`", epoch, step)
 
     def diverged(self, what: str, epoch: int, step: int) -> InputError:
-        kept = f" The state after epoch {epoch} is kept in data/resume." if epoch else ""
-        return InputError(
-            f"{self.title}: {what} is not finite at step {step + 1} of epoch {epoch + 1}. Try a lower `lr`.{kept}"
-        )
+        message = f"{self.title}: {what} is not finite at step {step + 1} of epoch {epoch + 1}. Try a lower `lr`"
+        if self.engine.dtype == torch.float16:
+            message += ", or `precision: float32`"
+        if self.saved_epochs:
+            message += f". The state after epoch {self.saved_epochs} is kept in data/resume"
+        return InputError(f"{message}.")

@@ -5,7 +5,8 @@ import numpy as np
 from clepr.data.images import Images
 from clepr.data.prepared import Prepared
 from clepr.evaluation.label_quality import label_figures, true_label_figures
-from clepr.evaluation.protocol import rows_to_score, score_rows
+from clepr.evaluation.protocol import rows_to_score
+from clepr.evaluation.ranking import score_rows
 from clepr.methods.base import Labelling, Method
 from clepr.training.engine import Engine
 from clepr.training.loop import Row
@@ -14,17 +15,18 @@ from clepr.training.loop import Row
 class CurveMonitor:
     def __init__(self, data: Prepared, engine: Engine, curve_images: int | None, pseudo_labels: bool) -> None:
         self.engine, self.pseudo_labels = engine, pseudo_labels
-        self.identities = data.split("train").codes("identity")
-        self.rows = rows_to_score(data.manifest, curve_images)
+        self.identities = data.split("train").identities
+        self.rows = rows_to_score(data.manifest, curve_images) if data.has_test else np.arange(0)
         self.manifest = data.manifest.iloc[self.rows]
         if len(self.rows):
             first = self.rows[0]
             self.images, self.rows = Images(data.pixels[first:], engine.device), self.rows - first
+            engine.keep_on_device(self.images)
 
     def __call__(self, method: Method, epoch: int, labelling: Labelling, previous: np.ndarray) -> Row:
         row = dict(labelling.figures)
         if self.pseudo_labels:
-            row |= label_figures(labelling.labels, method.task.target.cameras, previous)
+            row |= label_figures(labelling.labels, method.task.target.sightings.cameras, previous)
             row |= true_label_figures(labelling.labels, self.identities)
         settings = method.settings
         if len(self.rows) and ((epoch + 1) % settings.score_every == 0 or epoch + 1 == settings.epochs):

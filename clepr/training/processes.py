@@ -1,6 +1,7 @@
 """Several processes under torchrun. With one, each function here does nothing."""
 
 import ctypes
+import gc
 import os
 import signal
 import sys
@@ -27,7 +28,12 @@ def count() -> int:
 
 
 def rank() -> int:
-    return distributed.get_rank() if distributed.is_initialized() else 0
+    return int(os.environ["RANK"]) if is_worker() else 0
+
+
+def wait_for_all() -> None:
+    if count() > 1:
+        distributed.barrier()
 
 
 def is_worker() -> bool:
@@ -77,8 +83,10 @@ def joined() -> Iterator[None]:
     device = best_device()
     if device.type == "cuda":
         torch.cuda.set_device(device)
+        os.environ.setdefault("TORCH_NCCL_ASYNC_ERROR_HANDLING", "0")  # as torch asks for CUDA graphs
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     yield
+    gc.collect()  # NCCL cannot shut down while a graph holds its work
     distributed.destroy_process_group()
 
 
@@ -114,7 +122,9 @@ def with_shared_gradients(module: nn.Module) -> Any:
     nn.parallel.DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(
         module, [name for name, _ in module.named_buffers()]
     )
-    return nn.parallel.DistributedDataParallel(module)
+    shared = nn.parallel.DistributedDataParallel(module)
+    shared._set_ddp_runtime_logging_sample_rate(2**31 - 1)  # timing a step would break its recording as a graph
+    return shared
 
 
 def average_statistics(module: nn.Module) -> None:

@@ -1,14 +1,13 @@
 """State that lets a stopped run go on. It lies outside DVC's outputs, which DVC deletes before each run."""
 
-import hashlib
 import io
 import itertools
-import json
 import os
 import pickle
 import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,26 +18,19 @@ from clepr.common.files import write_bytes
 from clepr.common.progress import log
 from clepr.training import processes
 
-TRAINING_FOLDERS = ("common", "data", "evaluation", "labels", "methods", "models", "settings", "training")
-
-
-def run_key(*inputs: object) -> str:
-    """Changes with the inputs and with the code that trains."""
-    digest = hashlib.sha256(json.dumps([torch.__version__, *inputs], sort_keys=True).encode())
-    package = Path(__file__).parents[1]
-    for folder in TRAINING_FOLDERS:
-        for path in sorted((package / folder).glob("*.py")):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()[:16]
+SAVING_SHARE = 0.05  # of the time since the last save, that the next one may take
 
 
 class Checkpoint:
-    """Only the first process has a path."""
+    """One training's state. Only the first process has a path."""
 
     def __init__(self, path: Path | None = None) -> None:
         self.path = path
+        self.saved_at = time.monotonic()
+        self.saving_seconds = 0.0
 
     def named(self, name: str) -> "Checkpoint":
+        """For another training of the same stage."""
         return Checkpoint(self.path and self.path.with_name(f"{name}.pt"))
 
     def load(self) -> dict[str, Any] | None:
@@ -50,30 +42,33 @@ class Checkpoint:
                 log.warning(f"{self.path} is damaged, so training starts afresh.")
         return processes.from_first(state)
 
+    def is_due(self) -> bool:
+        return self.saving_seconds <= SAVING_SHARE * (time.monotonic() - self.saved_at)
+
     def save(self, state: dict[str, Any]) -> None:
         if self.path:
+            start = time.monotonic()
             buffer = io.BytesIO()  # torch would hide a full disk behind an error of its own
             torch.save(state, buffer)
             write_bytes(self.path, buffer.getbuffer())
-
-
-def _home() -> Path:
-    # DVC_ROOT is the project even when an experiment runs in a temporary copy of it.
-    return Path(os.environ.get("DVC_ROOT", ".")) / "data" / "resume"
+            self.saved_at = time.monotonic()
+            self.saving_seconds = self.saved_at - start
 
 
 @contextmanager
-def resumable(key: str, keeper: str = "") -> Iterator[Checkpoint]:
-    """The state is deleted when the block ends well, or with a `keeper` only when that is released.
+def resumable(key: str) -> Iterator[Checkpoint]:
+    """Put a stage's whole work in this block: its state is deleted when the block ends well.
 
     An equal run at the same time gets a folder of its own.
     """
     if processes.rank():
         yield Checkpoint()
         return
-    _home().mkdir(parents=True, exist_ok=True)
+    # DVC_ROOT is the project even when an experiment runs in a temporary copy of it.
+    home = Path(os.environ.get("DVC_ROOT", ".")) / "data" / "resume"
+    home.mkdir(parents=True, exist_ok=True)
     for twin in itertools.count():
-        folder = _home() / f"{keeper}{key}-{twin}"
+        folder = home / f"{key}-{twin}"
         try:
             lock = FileLock(f"{folder}.lock").acquire(timeout=0)
         except Timeout:
@@ -82,12 +77,5 @@ def resumable(key: str, keeper: str = "") -> Iterator[Checkpoint]:
             for partial in folder.glob(".partial-*"):
                 partial.unlink()
             yield Checkpoint(folder / "state.pt")
-            if not keeper:
-                shutil.rmtree(folder, ignore_errors=True)
-        return
-
-
-def release(keeper: str) -> None:
-    for folder in _home().glob(f"{keeper}*/"):
-        with suppress(Timeout), FileLock(f"{folder}.lock", timeout=0):
             shutil.rmtree(folder, ignore_errors=True)
+        return

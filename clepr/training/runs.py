@@ -1,35 +1,36 @@
 """Pre-training and adaptation, from prepared sets to model files and curves."""
 
-import dataclasses
 import hashlib
+import json
 from pathlib import Path
 from typing import Any
 
-import faiss
 import numpy as np
 import pandas as pd
-import timm
 import torch
 
 import clepr
-from clepr.common.files import write_json, write_text
+from clepr.common.code import code_digest, library_version
+from clepr.common.files import file_hash, write_json, write_text
 from clepr.common.hardware import describe
 from clepr.data.images import Images
 from clepr.data.prepared import Prepared
 from clepr.evaluation.threshold import find_threshold, threshold_rows
-from clepr.methods import METHODS
 from clepr.methods.base import Labelled, Task
+from clepr.methods.files import method_file
+from clepr.methods.registry import find_method, needs_of, resolved, run_settings, title_of
 from clepr.methods.supervised import Supervised
 from clepr.models.encoder import Encoder, imagenet_encoder
 from clepr.models.inference import place
 from clepr.models.model_file import read_model, save_model
-from clepr.settings.params import resolved
+from clepr.settings.methods import Training
+from clepr.settings.params import NUMERICS
 from clepr.settings.schema import NO_SOURCE, Params, Size
 from clepr.training import processes
 from clepr.training.engine import Engine
 from clepr.training.loop import Row, Trainer
 from clepr.training.monitor import CurveMonitor
-from clepr.training.resume import resumable, run_key
+from clepr.training.resume import Checkpoint
 
 NETWORKS = (0, 1)
 # `dvc plots` fails on a missing column, so every method writes these.
@@ -41,94 +42,121 @@ def network_path(folder: Path, number: int) -> Path:
     return folder / f"network{number + 1}.safetensors"
 
 
-def pretrain(run: Params, source: Prepared, folder: Path, keeper: str = "") -> None:
+def pretrain(run: Params, engine: Engine, source: Prepared, folder: Path, checkpoint: Checkpoint) -> None:
     """Write the two source networks, or with no source ImageNet's one."""
-    settings = resolved(run, "pretrain")
-    if not len(source):
+    settings = _pretraining_settings(run)
+    if not (labelled := _labelled(source, engine)):
         torch.manual_seed(run.seed)
-        save_model(network_path(folder, 0), imagenet_encoder(run.network, source.size), settings)
+        if processes.rank() == 0:
+            save_model(network_path(folder, 0), imagenet_encoder(run.network, source.size), settings)
         return
-    engine = Engine(run)
-    labelled = _labelled(source, engine)
-    assert labelled
+    images = engine.keep_on_device(labelled.images)
     monitor = CurveMonitor(source, engine, run.curve_images, pseudo_labels=False)
-    with resumable(_key(run, settings, source), keeper) as checkpoint:
-        for number in NETWORKS:
-            seed = len(NETWORKS) * run.seed + number
-            torch.manual_seed(seed)
-            task = _task(run, engine, labelled.images, labelled, seed, folder)
-            method = Supervised(run.pretrain, task)
-            trainer = Trainer(method, engine, f"network{number + 1}")
-            curves = trainer.run(checkpoint.named(f"network{number}"), monitor)
-            threshold = _threshold(engine, method.current(), labelled.images, labelled.labels, "the source's labels")
-            if not processes.rank():
-                engine.settle_precision(method.current(), labelled.images)
-                save_model(network_path(folder, number), method.current(), settings, threshold)
-                write_text(folder / f"curves{number + 1}.csv", _curves_csv(curves))
+    for number in NETWORKS:
+        name, seed = f"network{number + 1}", len(NETWORKS) * run.seed + number
+        torch.manual_seed(seed)
+        method = Supervised(run.pretrain, _task(run, engine, images, labelled, seed, folder))
+        own = checkpoint.named(name)
+        curves = Trainer(method, engine, name).run(own, own.load(), monitor)
+        encoder = method.current()
+        threshold = _threshold(engine, encoder, images, labelled.labels, "the source's labels")
+        if processes.rank() == 0:
+            save_model(
+                network_path(folder, number), encoder, settings, threshold, engine.needs_float32(encoder, images)
+            )
+            write_text(folder / f"curves{number + 1}.csv", _curves_csv(curves))
 
 
 def adapt(
-    run: Params, source: Prepared, target: Prepared, pretrained: Path, folder: Path, curves_path: Path, keeper: str = ""
+    run: Params,
+    engine: Engine,
+    sets: tuple[Prepared, Prepared],
+    pretrained: Path,
+    folder: Path,
+    checkpoint: Checkpoint,
 ) -> None:
     """Write the model to `folder`, and what else training leaves to its sub-folder `training`."""
-    settings = resolved(run)
-    engine = Engine(run)
-    images = engine.images(target.split("train"))
+    source, target = sets
+    images, labelled = engine.keep_on_device(engine.images(target.split("train"))), _labelled(source, engine)
+    if labelled and needs_of(run).source_images:
+        engine.keep_on_device(labelled.images)
     torch.manual_seed(run.seed)
-    task = _task(run, engine, images, _labelled(source, engine), run.seed, pretrained)
-    starts = [_file_hash(path) for path in sorted(pretrained.glob("network*"))]
-    with resumable(_key(run, [settings, starts], source, target), keeper) as checkpoint:
-        if run.method == "source_only":
-            encoders, curves, labels = {"target": task.pretrained(0)}, [], np.full(len(images), -1)
-            if run.source_only.target_statistics:
-                engine.adapt_statistics(encoders["target"], images)
-        else:
-            method = METHODS[run.method](run.method_settings, task)
-            monitor = CurveMonitor(target, engine, run.curve_images, pseudo_labels=True)
-            curves = Trainer(method, engine, run.method).run(checkpoint, monitor)
-            encoders, labels = method.finish(), method.labels.cpu().numpy()
-        threshold = _threshold(engine, encoders["target"], images, labels, "the last epoch's pseudo-labels")
-        if run.method == "source_only":
-            threshold = read_model(network_path(pretrained, 0)).threshold
-        if not processes.rank():
-            if "source" in encoders:
-                save_model(folder / "training" / "source_model.safetensors", encoders["source"], settings)
-            record = {"settings": settings, "threshold": threshold, "environment": _environment(engine)}
-            write_json(folder / "training" / "run.json", record)
-            write_text(curves_path, _curves_csv(curves))
-            engine.settle_precision(encoders["target"], images)
-            save_model(folder / "model.safetensors", encoders["target"], settings, threshold)
+    state = checkpoint.load()
+    task = _task(run, engine, images, labelled, run.seed, pretrained, is_resumed=state is not None)
+    method = find_method(run.method)(run_settings(run), task)
+    trains, curves = isinstance(method.settings, Training), []
+    if trains:
+        monitor = CurveMonitor(target, engine, run.curve_images, pseudo_labels=True)
+        curves = Trainer(method, engine, run.method).run(checkpoint, state, monitor)
+    encoders = method.finish()
+    shipped, labels = encoders["target"], method.labels.cpu().numpy()
+    threshold = _threshold(engine, shipped, images, labels, "the last epoch's pseudo-labels")
+    if not trains and not threshold:
+        threshold = read_model(network_path(pretrained, 0)).threshold
+    if processes.rank() == 0:
+        settings, needs_float32 = resolved(run), engine.needs_float32(shipped, images)
+        if "source" in encoders:
+            path = folder / "training" / "source_model.safetensors"
+            save_model(path, encoders["source"], settings, needs_float32=needs_float32)
+        record = {"title": title_of(run.method), "settings": settings, "threshold": threshold}
+        write_json(folder / "training" / "run.json", record | {"environment": _environment(engine)})
+        write_text(folder / "training" / "curves.csv", _curves_csv(curves))
+        save_model(folder / "model.safetensors", shipped, settings, threshold, needs_float32)
 
 
 def pretrained_encoder(run: Params, folder: Path, number: int, size: Size) -> Encoder:
     # With no source the stored network may have another image size than the target, and is ImageNet's anyway.
     if run.source == NO_SOURCE:
         return imagenet_encoder(run.network, size)
-    encoder = read_model(network_path(folder, number)).encoder
-    encoder.architecture = dataclasses.replace(encoder.architecture, needs_float32=False)  # settled again at the end
-    return encoder
+    return read_model(network_path(folder, number)).encoder
 
 
-def _task(run: Params, engine: Engine, images: Images, source: Labelled | None, seed: int, pretrained: Path) -> Task:
+def pretraining_key(run: Params, source: Prepared) -> str:
+    """Names a resume state. It changes with the settings, the data, the starting weights and the code."""
+    return _key(run, _pretraining_settings(run), [source], [], [])
+
+
+def adaptation_key(run: Params, sets: tuple[Prepared, Prepared], pretrained: Path | None) -> str:
+    """The same for adaptation. `pretrained` is None where the run pre-trains for itself."""
+    networks = sorted(pretrained.glob("network*")) if pretrained else []
+    return _key(run, resolved(run), list(sets), networks, [method_file(run.method)])
+
+
+def _key(run: Params, settings: object, sets: list[Prepared], weights: list[Path], code: list[Path]) -> str:
+    data = [[each.size, each.manifest.drop(columns="path").to_numpy().tolist()] for each in sets]
+    starts = [file_hash(path) for path in (*weights, run.network.weights) if path]
+    inputs = [settings, run.curve_images, data, starts, code_digest(Path(__file__), *code)]
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _pretraining_settings(run: Params) -> dict[str, Any]:
+    return run.model_dump(mode="json", include={"source", "seed", "network", "pretrain", *NUMERICS})
+
+
+def _task(
+    run: Params,
+    engine: Engine,
+    images: Images,
+    source: Labelled | None,
+    seed: int,
+    pretrained: Path,
+    is_resumed: bool = False,
+) -> Task:
     size = images.pixels.shape[1], images.pixels.shape[2]
-
-    def placed(encoder: Encoder) -> Encoder:
-        place(encoder, engine.device)
-        return encoder
-
     return Task(
         images,
         source,
         engine,
         seed,
-        imagenet=lambda: placed(imagenet_encoder(run.network, size)),
-        pretrained=lambda number: placed(pretrained_encoder(run, pretrained, number, size)),
+        imagenet=lambda: place(imagenet_encoder(run.network, size), engine.device),
+        pretrained=lambda number: place(pretrained_encoder(run, pretrained, number, size), engine.device),
+        is_resumed=is_resumed,
     )
 
 
 def _labelled(source: Prepared, engine: Engine) -> Labelled | None:
     train = source.split("train")
-    return Labelled(engine.images(train), train.codes("identity")) if len(train) else None
+    return Labelled(engine.images(train), train.identities) if len(train) else None
 
 
 def _threshold(
@@ -140,17 +168,6 @@ def _threshold(
     return find_threshold(engine.embed(encoder, images, rows).cpu().numpy(), labels[rows], len(labels), labelled_by)
 
 
-def _key(run: Params, settings: object, *sets: Prepared) -> str:
-    data = [[each.size, each.manifest.drop(columns="path").to_numpy().tolist()] for each in sets]
-    weights = run.network.weights and Path(run.network.weights).is_file() and _file_hash(Path(run.network.weights))
-    return run_key(settings, run.curve_images, weights, data)
-
-
-def _file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _curves_csv(curves: list[Row]) -> str:
     table = pd.DataFrame(curves)
     columns = list(dict.fromkeys([*PLOTTED, *table.columns]))
@@ -158,5 +175,7 @@ def _curves_csv(curves: list[Row]) -> str:
 
 
 def _environment(engine: Engine) -> dict[str, str]:
-    versions = {module.__name__: module.__version__ for module in (clepr, torch, timm, faiss, np)}
+    versions = {"clepr": clepr.__version__} | {
+        name: library_version(name) for name in ("torch", "timm", "faiss", "numpy")
+    }
     return versions | {"device": describe(engine.device), "precision": str(engine.dtype).removeprefix("torch.")}

@@ -3,12 +3,11 @@
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import torch
 
-from clepr.common.files import path_as_cell, write_text
 from clepr.common.hardware import best_device
 from clepr.common.progress import log
+from clepr.common.tables import path_as_cell, write_csv
 from clepr.labels.clustering import dbscan
 from clepr.labels.jaccard import jaccard_graph
 from clepr.labels.neighbours import pair_similarities
@@ -33,6 +32,6 @@ def find_groups(embeddings: np.ndarray, threshold: float | None) -> np.ndarray:
 
 
 def write_groups(path: Path, images: list[str], groups: np.ndarray) -> None:
-    table = pd.DataFrame({"path": list(map(path_as_cell, images)), "group": groups}, dtype=object)
-    write_text(path, table.assign(group=table.group.where(groups >= 0)).to_csv(index=False, lineterminator="\n"))
+    cells = [group if group >= 0 else "" for group in groups.tolist()]
+    write_csv(path, ["path", "group"], zip(map(path_as_cell, images), cells, strict=True))
     log.info(f"{groups.max() + 1:,} groups hold {(groups >= 0).sum():,} of {len(groups):,} images: {path}")

@@ -1,7 +1,7 @@
 """`clepr.load`."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from PIL import Image
 from clepr.common.hardware import best_device, fast_dtype
 from clepr.common.progress import track
 from clepr.common.threads import blocks
-from clepr.data.decode import ImageLike, decode_batches
+from clepr.data.decode import Faults, ImageLike, decode_batches, decode_leniently
 from clepr.data.images import to_device
 from clepr.models.inference import Embedder
 from clepr.models.model_file import StoredModel, read_model
@@ -27,14 +27,30 @@ class Model:
         self.settings = stored.settings
         self.threshold: float | None = stored.threshold["similarity"] if stored.threshold else None
         self._device = best_device()
-        self._embedder = Embedder(stored.encoder, self._device, fast_dtype(self._device))
+        dtype = torch.float32 if stored.needs_float32 else fast_dtype(self._device)
+        self._embedder = Embedder(stored.encoder, self._device, dtype)
 
     def embed(self, images: ImageLike | Iterable[ImageLike]) -> np.ndarray:
-        """Paths or PIL images to a float32 array with one unit row for each."""
+        """Paths or PIL images to a float32 array with one unit row for each. Any bad one raises `InputError`."""
         sources = [images] if isinstance(images, str | os.PathLike | Image.Image) else list(images)
-        spans = blocks(len(sources), self._embedder.batch_size)
-        embeddings = torch.empty(len(sources), self.dimensions, device=self._device)
-        batches = decode_batches(sources, self.size, self._embedder.batch_size)
+        return self._embed(decode_batches(sources, self.size, self._embedder.batch_size), len(sources))
+
+    def embed_readable(self, sources: Sequence[ImageLike]) -> tuple[np.ndarray, Faults]:
+        """The same, with a row of zeros and a fault for each image that cannot be read."""
+        faults: Faults = {}
+
+        def batches() -> Iterator[np.ndarray]:
+            for pixels, own in decode_leniently(sources, self.size, self._embedder.batch_size):
+                faults.update(own)
+                yield pixels
+
+        embeddings = self._embed(batches(), len(sources))
+        embeddings[list(faults)] = 0
+        return embeddings, faults
+
+    def _embed(self, batches: Iterator[np.ndarray], count: int) -> np.ndarray:
+        spans = blocks(count, self._embedder.batch_size)
+        embeddings = torch.empty(count, self.dimensions, device=self._device)
         for number, pixels in enumerate(track(batches, "Embedding", len(spans))):
             embeddings[spans[number]] = self._embedder(to_device(pixels, self._device))
         return embeddings.cpu().numpy()

@@ -1,7 +1,4 @@
-import dataclasses
-
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 from PIL import Image
@@ -10,10 +7,9 @@ import clepr
 from clepr.data import images
 from clepr.labels.clustering import dbscan
 from clepr.models.model_file import read_model
-from clepr.project.presets import ADAPTING, TEACHING
 from clepr.training.engine import Engine
 from clepr.training.loop import Trainer
-from tests.helpers import adapted, model_bytes, reference, synthetic
+from tests.helpers import ADAPTING, TEACHING, adapted, curves_of, model_bytes, reference, synthetic
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 
@@ -25,7 +21,7 @@ def usual_algorithms():
 
 
 def losses(run, folder):
-    return pd.read_csv(adapted(run, folder) / "curves.csv").loss.tolist()
+    return curves_of(adapted(run, folder)).loss.tolist()
 
 
 def gentle(params, method, **overrides):
@@ -69,7 +65,7 @@ def test_a_deterministic_run_has_the_same_bytes_when_resumed(method, params, tmp
 
 def test_compiled_steps_equal_eager_ones(params, tmp_path):
     run = gentle(params, "spcl", source="none")
-    assert losses(dataclasses.replace(run, compile=True), tmp_path) == pytest.approx(losses(run, tmp_path), rel=0.01)
+    assert losses(run.overlay({"compile": True}), tmp_path) == pytest.approx(losses(run, tmp_path), rel=0.01)
 
 
 def test_a_streamed_store_equals_a_resident_one(params, tmp_path, monkeypatch):

@@ -1,0 +1,30 @@
+"""Score a model on a labelled set."""
+
+import os
+from typing import Any
+
+from clepr.common.errors import InputError
+from clepr.common.progress import log
+from clepr.data.listing import Listing, split_counts
+from clepr.data.manifest import build_manifest, flattery_warning, seen_in_training
+from clepr.data.prepared import is_scorable
+from clepr.evaluation.protocol import pairs_to_score
+from clepr.evaluation.ranking import score_rows
+from clepr.use.model import Model
+
+
+def evaluate_model(model: Model, found: Listing) -> dict[str, Any]:
+    """The keys are those of a project's metrics/scores.json, and so is the test split."""
+    manifest = build_manifest(found)
+    if not is_scorable(split_counts(manifest)):
+        raise InputError(
+            f"{found.root} has no query and gallery with identities, nor ten identities to hold some out of. "
+            "`clepr inspect` shows what it has; see also --folders and --pattern."
+        )
+    test = manifest[manifest.split != "train"]
+    pairs_to_score(test[test.split == "query"], test[test.split == "gallery"])  # so that it fails before the long work
+    seen = seen_in_training(manifest)
+    for warning in (*found.warnings, *([flattery_warning(seen)] if seen else [])):
+        log.warning(warning)
+    scores = score_rows(test, model.embed([os.path.join(found.root, path) for path in test.path]))
+    return scores.in_percent() | ({"queries_without_match": scores.skipped} if scores.skipped else {}) | seen
