@@ -1,0 +1,1 @@
+"""`clepr crops`: from footage and a tracker's output to crops and their CSV. Start reading at `cut.py`."""
