@@ -5,7 +5,7 @@ from functools import partial
 
 import torch
 
-from benchmarks import embeddings, networks
+from benchmarks import embeddings, footage, networks, reading
 from benchmarks.commands import commands
 from benchmarks.measure import Measured, peak_gb
 
@@ -15,9 +15,7 @@ CASES: dict[str, Callable[[], Iterator[Measured]]] = {
     **{f"plain-{preset}": partial(networks.plain, preset) for preset in PRESETS},
     **{f"extraction-{preset}": partial(networks.extraction, preset) for preset in PRESETS},
     **{
-        f"step-{name}-{preset}": partial(networks.step, name, preset)
-        for preset in PRESETS
-        for name in ("pretrain", *ADAPTING)
+        f"step-{name}-{preset}": partial(networks.step, name, preset) for preset in PRESETS for name in networks.TRAINED
     },
     **{f"compiled-{name}": partial(networks.step, name, "paper", compiled=True) for name in COMPILED},
     "kmeans": partial(embeddings.centres, 12_936, 2048, 700),
@@ -30,6 +28,10 @@ CASES: dict[str, Callable[[], Iterator[Measured]]] = {
     "scoring-small": partial(embeddings.scoring, 3368, 15_913, 2048),
     "scoring-large": partial(embeddings.scoring, 20_000, 110_000, 256),
     **{f"search-{dimensions}": partial(embeddings.searching, 100_000, dimensions) for dimensions in (512, 2048)},
+    "crops-speed": partial(footage.cutting, 750, 1080, 1920),
+    "crops-memory": footage.memory,
+    "reading-million": partial(reading.inspecting, 1_000_000),
+    "preparing-large": partial(reading.preparing, 100_000),
     "commands-small": partial(commands, 20),
     "commands-large": partial(commands, 500),
 }

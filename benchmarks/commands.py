@@ -21,14 +21,25 @@ from clepr.project.plan import Options, plan_project
 from clepr.settings.presets import preset_params
 
 MODEL, IMAGES = "data/runs/main/model.safetensors", "data/demo/dusk"
-STAGES = ["generate", "prepare day", "prepare dusk", "pretrain", "finetune", "extract", "extract --before", "evaluate"]
-STAGES += ["group", "tables", "tsne", "figures", "report"]
+STAGES = [
+    "survey",
+    "check",
+    "generate",
+    "prepare day",
+    "prepare dusk",
+    "pretrain",
+    "finetune",
+    "extract",
+    "extract --before",
+]
+STAGES += ["evaluate", "group", "tables", "tsne", "figures", "report"]
 COMMANDS = [
     "--help",
     f"inspect {IMAGES}",
     f"embed {MODEL} {IMAGES} --out gallery.npz",
     f"search {MODEL} {IMAGES}/query gallery.npz --out matches.csv",
     f"group {MODEL} gallery.npz --out groups.csv",
+    f"evaluate {MODEL} {IMAGES}",
     f"export {MODEL} --out model.onnx",
     f"init project --preset cpu --target {IMAGES}",
 ]

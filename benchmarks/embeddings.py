@@ -10,7 +10,6 @@ from torch.nn import functional as F
 
 import clepr
 from benchmarks.measure import Measured, multiply_rate, peak_gb, timed
-from clepr.methods.registry import settings_of
 from clepr.common.command import keep_freed_memory
 from clepr.common.hardware import best_device
 from clepr.common.threads import blocks
@@ -19,11 +18,12 @@ from clepr.labels import neighbours
 from clepr.labels.kmeans import kmeans
 from clepr.methods.builtin.camera_contrast import camera_labels
 from clepr.methods.builtin.spcl import self_paced_labels
+from clepr.methods.registry import settings_of
 from clepr.models.feature_file import StoredFeatures
 from clepr.settings.presets import preset_params
-from clepr.settings.methods import SPCL
 from clepr.use.search import search
 
+SPCL = settings_of(preset_params("paper"), "spcl")
 SHOTS, INNER_DIMENSIONS = 16, 64
 
 
@@ -94,8 +94,8 @@ def scoring(queries: int, gallery: int, dimensions: int) -> Iterator[Measured]:
 
 def searching(count: int, dimensions: int) -> Iterator[Measured]:
     features = clustered(count, dimensions)[0].numpy()
-    gallery = StoredFeatures(list(map(str, range(count))), features, "")
+    gallery = StoredFeatures.of({}, list(map(str, range(count))), features, "")
     for queries in (1, 100):
-        asked = StoredFeatures(gallery.paths[:queries], features[:queries], "")
+        asked = gallery[np.arange(queries)]
         seconds = timed(partial(search, asked, gallery, 10), 5) / queries
         yield Measured(f"search, {count:,} × {dimensions}, each of {queries} queries", seconds)

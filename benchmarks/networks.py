@@ -1,25 +1,34 @@
 """Training steps and extraction, on the fast path and off it. Weights and images are random."""
 
 import dataclasses
+import gc
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.measure import Measured, timed
+from benchmarks.measure import Measured, peak_gb, timed
 from clepr.common.command import keep_freed_memory
+from clepr.common.errors import InputError
+from clepr.common.hardware import free_memory
 from clepr.data.images import Images
-from clepr.methods import METHODS
+from clepr.data.sightings import Sightings
 from clepr.methods.base import Labelled, Task
+from clepr.methods.files import built_in_names
+from clepr.methods.registry import find_method, needs_of, settings_of
 from clepr.methods.supervised import Supervised
-from clepr.models.encoder import Architecture, Encoder
+from clepr.models.encoder import Encoder, architecture_of
 from clepr.models.inference import place
 from clepr.settings.presets import preset_params
 from clepr.settings.schema import Params
+from clepr.training import preflight
 from clepr.training.engine import Engine
 from clepr.training.loop import Trainer
+from clepr.training.memory import GIB, Workload
 
+TRAINED = ["pretrain", *(name for name in built_in_names() if needs_of(Params(method=name)).students)]
 IDENTITIES, SHOTS = 16, 16
 LABELS = np.arange(IDENTITIES * SHOTS) % IDENTITIES
 
@@ -32,9 +41,7 @@ def patterns(size: tuple[int, int]) -> np.ndarray:
 
 
 def new_encoder(params: Params, device: torch.device) -> Encoder:
-    encoder = Encoder(Architecture(params.network.backbone, params.size.person))
-    place(encoder, device)
-    return encoder
+    return place(Encoder(architecture_of(params.network, params.size.person)), device)
 
 
 def forward_operations(params: Params) -> float:
@@ -44,34 +51,70 @@ def forward_operations(params: Params) -> float:
     return counter.get_total_flops()
 
 
-def step(name: str, preset: str, compiled: bool = False) -> Iterator[Measured]:
+class Stepper:
     """A method's whole step: drawing, augmentation, losses, Adam, and teachers or memory."""
-    keep_freed_memory()
-    steps = 200 if torch.cuda.is_available() else 3 if preset == "paper" else 12
-    own = {"steps": steps} | ({"clusters": IDENTITIES, "p0": 1} if name in TEACHING else {})
-    if name == "mmt":
-        del own["p0"]
-    if name in ("pretrain", "cluster_contrast", "camera_contrast"):
-        own |= {"batch_size": 64, "images_per_label": 4}
-    params = preset_params(preset).overlay({name: own, "compile": compiled})
-    engine = Engine(params)
-    images = Images(patterns(params.size.person), engine.device, np.arange(len(LABELS)) // IDENTITIES % 4)
 
-    def encoder(_: int = 0) -> Encoder:
-        return new_encoder(params, engine.device)
+    def __init__(self, name: str, params: Params, steps: int, fast: bool = True) -> None:
+        keep_freed_memory()
+        own = params.pretrain if name == "pretrain" else settings_of(params, name)
+        changes = {"steps": steps, "clusters": IDENTITIES, "p0": 1}
+        params = params.overlay({name: {key: value for key, value in changes.items() if hasattr(own, key)}})
+        self.engine = engine = Engine(params if fast else params.overlay({"precision": "float32"}))
+        engine.uses_graphs &= fast
+        extent = params.size.person, len(LABELS), 0
+        adapting = name != "pretrain" and preflight.adaptation(params.overlay({"method": name}), *extent)
+        self.work: Workload = adapting or preflight.pretraining(params, *extent)
+        preflight.fit_to_device(engine, self.work, 1)
+        cameras = Sightings.of_cameras(np.arange(len(LABELS)) // IDENTITIES % 4)
+        images = engine.keep_on_device(Images(patterns(params.size.person), engine.device, cameras))
 
-    task = Task(images, Labelled(images, LABELS) if name == "pretrain" else None, engine, 0, encoder, encoder)
-    method = METHODS.get(name, Supervised)(getattr(params, name), task)
-    trainer = Trainer(method, engine, name)
-    labelling = dataclasses.replace(method.relabel(0), labels=LABELS)
-    first = timed(lambda: trainer.train_epoch(0, labelling))
-    seconds = timed(lambda: trainer.train_epoch(1, labelling)) / steps
-    batch = trainer.feeds[0].size
-    operations = batch * forward_operations(params) * (8 if name in TEACHING else 3)
-    note = f"{batch / seconds:,.0f} images/s" + (
-        f"; compiling took {first - seconds * steps:.0f} s" if compiled else ""
-    )
-    yield Measured(f"step, {name}, {preset}{', compiled' * compiled}", seconds, note, operations)
+        def encoder(_: int = 0) -> Encoder:
+            return new_encoder(params, engine.device)
+
+        torch.manual_seed(0)
+        task = Task(images, None if adapting else Labelled(images, LABELS), engine, 0, encoder, encoder)
+        method = (find_method(name) if adapting else Supervised)(self.work.settings, task)
+        self.trainer = Trainer(method, engine, name)
+        self.labelling = dataclasses.replace(method.relabel(0), labels=LABELS)
+
+    def seconds(self) -> tuple[float, float]:
+        """Of a step, and of what the first epoch takes longer than the second."""
+        first, second = (timed(partial(self.trainer.train_epoch, epoch, self.labelling)) for epoch in (0, 1))
+        return second / self.work.settings.steps, first - second
+
+
+def step(name: str, preset: str, compiled: bool = False) -> Iterator[Measured]:
+    """With batches of 64, so that the methods can be compared."""
+    params = preset_params(preset).overlay({name: {"batch_size": 64, "images_per_label": 4}, "compile": compiled})
+    stepper = Stepper(name, params, 200 if torch.cuda.is_available() else 3 if preset == "paper" else 12)
+    (seconds, warming), needs = stepper.seconds(), stepper.work.needs
+    operations = 64 * forward_operations(params) * (3 * needs.students + needs.teachers)
+    title, note = f"step, {name}, {preset}", f"{64 / seconds:,.0f} images/s"
+    if compiled:
+        title, note = f"{title}, compiled", f"{note}; compiling took {warming:.0f} s"
+    yield Measured(title, seconds, note, operations)
+
+
+def on_and_off(name: str, params: Params) -> Iterator[list[str]]:
+    """At the method's own batch. Off is float32 with no graphs. Neither is compiled, which only long runs repay."""
+    for word, fast, steps in (("on", True, 40), ("off", False, 8)):
+        gc.collect()
+        try:
+            stepper = Stepper(name, params, steps if torch.cuda.is_available() else 2, fast)
+        except InputError as error:
+            if fast:
+                raise
+            yield [name, word, str(error), "", "", ""]
+            continue
+        engine, batch = stepper.engine, stepper.work.settings.batch_size
+        if engine.is_gpu:
+            free_memory(engine.device)
+            torch.cuda.reset_peak_memory_stats()
+        seconds = stepper.seconds()[0]
+        peak = torch.cuda.max_memory_reserved() if engine.is_gpu else 1e9 * peak_gb()
+        planned = f"{engine.memory.need / GIB:.1f}" + (", recomputing" if engine.memory.recomputes else "")
+        yield [name, word, f"{1000 * seconds:.1f}", f"{batch / seconds:,.0f}", f"{peak / GIB:.1f}", planned]
+        del stepper
 
 
 def extraction(preset: str) -> Iterator[Measured]:
@@ -79,6 +122,8 @@ def extraction(preset: str) -> Iterator[Measured]:
     params = preset_params(preset)
     engine = Engine(params)
     encoder, images = new_encoder(params, engine.device), Images(patterns(params.size.person), engine.device)
+    if engine.is_gpu:
+        images.upload()
     count = 12_800 if torch.cuda.is_available() else 256 if preset == "paper" else 2048
     engine.embed(encoder, images)
     seconds = timed(lambda: engine.embed(encoder, images, np.arange(count) % len(images)), 3)

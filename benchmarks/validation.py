@@ -13,13 +13,13 @@ import pandas as pd
 import typer
 
 from clepr.data.find import find_set
+from clepr.project.catalogue import METHOD_NAMES
 from clepr.project.create import check_folder, create_project
 from clepr.project.plan import Plan
-from clepr.settings.presets import preset_params
 from clepr.project.study import with_study
-from clepr.project.catalogue import METHOD_NAMES
 from clepr.report.curves import METHOD_COLOURS
 from clepr.report.style import MARKERS, panels, save_figure
+from clepr.settings.presets import preset_params
 
 HELD_OUT, MARKET_IDENTITIES, CUHK_IDENTITIES = 150, 180, 320
 SCHEDULE = {"epochs": 5, "steps": 32, "pad": 4}

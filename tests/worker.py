@@ -1,4 +1,4 @@
-"""Run by torchrun for test_processes: python -m tests.worker WEIGHTS FOLDER [die]."""
+"""Run by torchrun for test_processes: python -m tests.worker WEIGHTS FOLDER [die|long]."""
 
 import os
 import signal
@@ -16,6 +16,8 @@ CASES = {method: {"method": method} for method in ADAPTING} | {
     "pretrain": {"method": "source_only"},
     "shrunk": {"method": "mmt", "mmt": {"clusters": 2}},
 }
+# Enough steps for a graph to be recorded and replayed on several GPUs.
+LONG = {"method": "spcl", "source": "none", "spcl": {"steps": 15}}
 
 
 def record(weights, start, case):
@@ -33,7 +35,7 @@ def record(weights, start, case):
 
     hook, Trainer.run = register_optimizer_step_pre_hook(first_gradients), recorded
     try:
-        params = tiny_params(weights, **CASES[case])
+        params = tiny_params(weights, **CASES.get(case, LONG))
         # Adam's first steps blow rounding up to the size of the rate.
         section = "pretrain" if case == "pretrain" else params.method
         params = params.overlay({section: {"lr": 1e-6}})
@@ -50,6 +52,7 @@ def record(weights, start, case):
 if __name__ == "__main__":
     weights, folder = sys.argv[1], Path(sys.argv[2])
     with processes.joined():
-        if sys.argv[3:] and processes.rank():
+        if "die" in sys.argv and processes.rank():
             register_optimizer_step_pre_hook(lambda *_: os.kill(os.getpid(), signal.SIGKILL))
-        torch.save({case: record(weights, folder, case) for case in CASES}, folder / f"rank{processes.rank()}.pt")
+        cases = ["long"] if "long" in sys.argv else CASES
+        torch.save({case: record(weights, folder, case) for case in cases}, folder / f"rank{processes.rank()}.pt")

@@ -7,13 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ImageOps
 
 from clepr.common.errors import InputError
 from clepr.common.progress import track
 from clepr.common.threads import in_threads
-from clepr.data.decode import FORMATS, decode, is_image
+from clepr.data.decode import decode, open_image
 from clepr.data.text import read_text
+from clepr.data.walk import is_image
 from clepr.footage.source import Corners, Frame
 
 
@@ -63,7 +64,7 @@ def _stated_rate(folder: Path) -> float | None:
 
 def _read(file: Path) -> np.ndarray:
     try:
-        with Image.open(file, formats=FORMATS) as image:
+        with open_image(file) as image:
             ImageOps.exif_transpose(image, in_place=True)
             return decode(image, (image.height, image.width))
     except Exception as error:  # Pillow's decoders raise many kinds

@@ -12,7 +12,7 @@ import numpy as np
 
 from clepr.common.errors import InputError, listing
 from clepr.common.progress import log
-from clepr.data.decode import is_clutter
+from clepr.data.walk import is_clutter
 from clepr.footage.boxes import BOX, BOXES_AT_ONCE, NO_TRACK, TrackerOutput, line_batches
 from clepr.footage.source import Footage
 

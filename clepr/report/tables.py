@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from clepr.methods.registry import for_benchmark
@@ -33,15 +33,12 @@ class Table:
     columns: list[str]
     rows: list[list[str]]
     note: str = ""
-
-    @property
-    def is_measured(self) -> bool:
-        return any(NOT_RUN not in row for row in self.rows)
+    is_measured: bool = True
 
 
 def all_tables(results: list[Result], params: Params) -> list[Table]:
     groups = repeats(results)
-    tables = [_table(spec.name, spec.title, _rows(spec, groups, params)) for spec in TABLES]
+    tables = [_papers_table(spec, groups, params) for spec in TABLES]
     return [_all_runs(groups, params), *tables[:2], _data_sets(results), *tables[2:]]
 
 
@@ -52,7 +49,7 @@ def _table(name: str, title: str, rows: list[Row], note: str = "") -> Table:
     return Table(name, title, columns, [[row.get(column, "") for column in columns] for row in rows], note)
 
 
-def _rows(spec: TableSpec, groups: list[Repeats], params: Params) -> list[Row]:
+def _papers_table(spec: TableSpec, groups: list[Repeats], params: Params) -> Table:
     published = [(row, _papers_run(row, groups)) for row in published_rows() if row.table == spec.name]
     shown = [group for _, group in published]
 
@@ -64,10 +61,11 @@ def _rows(spec: TableSpec, groups: list[Repeats], params: Params) -> list[Row]:
         if _belongs(spec, first) and len(measured) >= spec.fewest_runs and any(each not in shown for each in measured):
             rows += [_row(task, variant.label, group, spec.on_source) for variant, group in found]
     rows += [_row((row.source, row.target), row.label, group, published=row) for row, group in published]
-    task = groups[0][0].task
-    return rows or [
-        _row(task, each.label, _own_run(each, task, groups, params), spec.on_source) for each in spec.variants
-    ]
+    is_measured = any(row["mAP"] != NOT_RUN for row in rows)
+    if not rows:  # show which runs would fill it
+        task = groups[0][0].task
+        rows = [_row(task, each.label, _own_run(each, task, groups, params), spec.on_source) for each in spec.variants]
+    return replace(_table(spec.name, spec.title, rows), is_measured=is_measured)
 
 
 def _belongs(spec: TableSpec, result: Result) -> bool:
