@@ -73,7 +73,7 @@ def _held_out(table: pd.DataFrame) -> np.ndarray:
     """A seeded fifth of the identities that can be matched, or none where they are few."""
     views = table[table.identity != ""].groupby("identity", sort=False).camera
     matchable = (views.nunique() if table.camera.nunique() > 1 else views.size()) > 1
-    identities = np.random.default_rng(0).permutation(matchable.index[matchable].to_numpy())
+    identities = np.random.default_rng(0).permutation(matchable.index[matchable].to_numpy(copy=True))
     return identities[: round(HELD_OUT_SHARE * len(identities)) if len(identities) >= FEWEST_IDENTITIES_TO_SPLIT else 0]
 
 
