@@ -1,4 +1,4 @@
-# clepr's pipeline bdfa2d26. `clepr upgrade` writes this file anew.
+# clepr's pipeline 4da421b4. `clepr upgrade` writes this file anew.
 # Settings are in params.yaml. `survey` writes a stamp of each stage's code, settings and files to data/inputs,
 # so a stage runs again exactly when one of them has changed.
 # Outputs with `cache: false` under data/ and plots/ are personal data: git, `dvc push` and `dvc pull` skip them.

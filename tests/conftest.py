@@ -1,3 +1,4 @@
+import logging
 import os
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side, and some fork
@@ -6,6 +7,7 @@ import pytest
 
 from clepr.common.progress import log
 from clepr.training import resume
+from clepr.training.timing import Rates
 from tests.helpers import adapted, tiny_params, write_weights
 
 
@@ -23,8 +25,23 @@ def params(weights):
 def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("DVC_ROOT", raising=False)
+    monkeypatch.setattr("clepr.project.estimate.measure_rates", lambda *_: Rates(100, 300))  # it takes seconds
     monkeypatch.setattr(resume, "SAVING_SHARE", 1e9)  # these epochs are over sooner than a save
     monkeypatch.setattr(log, "handlers", [])  # a command's handler would outlive the stream that it captured
+
+
+@pytest.fixture
+def logged(caplog, monkeypatch):
+    monkeypatch.setattr(log, "handlers", [caplog.handler])
+    monkeypatch.setattr(log, "propagate", False)
+    caplog.set_level(logging.INFO, "clepr")
+    return caplog
+
+
+@pytest.fixture
+def tiny_benchmarks(monkeypatch):
+    """The generated copies of tests/layouts.py count as the benchmarks, whatever their size."""
+    monkeypatch.setattr("clepr.data.benchmarks.TOLERANCE", 1)
 
 
 @pytest.fixture(scope="session")

@@ -205,4 +205,14 @@ def edit_params(folder, change):
 
 
 def stages_run(output):
-    return set(re.findall(r"Running stage '(.*)'", output))
+    """Other than `survey`, which always runs."""
+    return set(re.findall(r"Running stage '(.*)'", output)) - {"survey"}
+
+
+def stale(folder, **extra):
+    """The stages whose own inputs have changed."""
+    from dvc.repo import Repo
+
+    shell("python -m clepr.stages.survey", folder, **extra)
+    with Repo(str(folder)) as repo:
+        return {name.rpartition(":")[2] for name in repo.status()} - {"survey"}

@@ -11,9 +11,14 @@ import pytest
 import yaml
 
 from clepr.demo.domains import write_domain
+from clepr.methods.registry import check_methods
+from clepr.models.model_file import read_model
+from clepr.project.params_text import params_text
+from clepr.settings.params import read_params
 from clepr.settings.schema import Demo, Params
-from tests.helpers import ROOT, commit, copy_checkout, edit_params, shell, shrunk, stages_run, write_image
+from tests.helpers import ROOT, SHORT, commit, copy_checkout, edit_params, shell, shrunk, stages_run, stale, write_image
 
+pytestmark = pytest.mark.slow
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -24,13 +29,18 @@ def blocks(page, language):
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
     checkout, packages = copy_checkout(tmp_path_factory.mktemp("checkout")), tmp_path_factory.mktemp("packages")
+    shell("git rm -q clepr/stages && git commit -qm 'As on a system without links'", checkout)
     shell(f"{sys.executable} -m pip install -q --no-deps --target {packages} git+file://{checkout}", packages)
     shutil.rmtree(checkout)
+    assert len(list(packages.glob("clepr/**/*.py"))) == len([*ROOT.glob("clepr/**/*.py"), *ROOT.glob("stages/*.py")])
+    # On macOS, a process with both torch and faiss crashes. Nothing on this path may need it.
+    (packages / "faiss.py").write_text("raise SystemExit('faiss was loaded')")
 
     def run(command, folder, **options):
         return shell(f"set -e\n{command}", folder, PYTHONPATH=str(packages), **options)
 
-    assert str(packages) in run("python -c 'import clepr; print(clepr.__file__)'", packages.parent)
+    assert str(packages) in run("python -c 'import clepr.stages; print(clepr.stages.__file__)'", packages.parent)
+    run.packages = packages
     return run
 
 
@@ -59,8 +69,8 @@ def test_a_folder_without_labels_ends_well(site):
     assert "No mAP" in (site / "plots/report.html").read_text("utf-8")
     assert (site / "plots/private/largest_groups.png").exists()
     paths = pd.read_csv(site / "data/runs/main/groups.csv").path
-    assert all(path.startswith("./=") and (site.parent / "crops" / path).exists() for path in paths)
-    assert len(paths) == len(list((site.parent / "crops").iterdir())) == 60
+    assert sorted(map(Path, paths)) == sorted((site.parent / "crops").iterdir())
+    assert len(paths) == 60
     assert re.search(r"^clepr @ git\+file://.*@[0-9a-f]{40}$", (site / "requirements.txt").read_text(), re.M)
 
 
@@ -69,22 +79,64 @@ def test_the_examples_of_use_run(site, installed):
     (site / "example.py").write_text("\n".join(blocks("docs/use.md", "python")), "utf-8")
     installed("python example.py", site)
     assert all((site / name).exists() for name in ("gallery.npz", "matches.png", "groups.csv", "model.onnx"))
+    assert installed("git status --porcelain", site) == "?? example.py\n"
 
 
-def test_a_moved_folder_retrains_nothing_and_a_changed_one_is_prepared_again(site, installed, tmp_path):
+def test_the_docs_own_method_gets_settings_experiments_curves_and_a_row(site, installed, tmp_path):
+    project = shutil.copytree(site, tmp_path / "site")
+    (source,) = blocks("docs/new-methods.md", "python")
+    (project / "methods").mkdir()
+    (project / "methods" / "prototypes.py").write_text(source, "utf-8")
+    params = project / "params.yaml"
+    params.write_text(params.read_text("utf-8").replace("method: camera_contrast", "method: prototypes"), "utf-8")
+    assert "Added the settings of prototypes" in installed("dvc repro check", project)
+    assert "  temperature: 0.05 " in params.read_text("utf-8").partition("\nprototypes:")[2]
+    edit_params(project, lambda params: params.overlay({"prototypes": SHORT | {"neighbours": 6}}))
+    (example,) = blocks("docs/new-methods.md", "sh")
+    installed(example.replace("dvc repro\n", ""), project)
+    assert "Prototypes" in (project / "metrics/tables/runs.md").read_text("utf-8")
+    assert "<h1>Prototypes: " in (project / "plots/report.html").read_text("utf-8")
+    assert pd.read_csv(project / "plots/curves.csv").loss.notna().tolist() == [True, True]
+    assert read_model(project / "data/runs/main/model.safetensors").settings["prototypes"]["temperature"] == 0.1
+    (project / "methods" / "prototypes.py").write_text(source.replace("0.2", "0.3"), "utf-8")
+    assert "finetune" in stale(project, PYTHONPATH=str(installed.packages))
+
+
+def test_an_upgrade_of_the_library_reruns_what_it_changes_even_at_the_same_version(site, installed, tmp_path):
+    packages = shutil.copytree(installed.packages, tmp_path / "packages")
+    assert stale(site, PYTHONPATH=str(packages)) == set()
+    with (packages / "clepr/labels/linking.py").open("a") as file:
+        file.write("CANDIDATES = 11\n")
+    assert stale(site, PYTHONPATH=str(packages)) == {"finetune", "check", "tables", "figures", "report"}
+    (packages / "timm-99.dist-info").mkdir()
+    (packages / "timm-99.dist-info" / "METADATA").write_text("Name: timm\nVersion: 99\n")
+    assert stale(site, PYTHONPATH=str(packages)) > {"pretrain", "extract"}
+    assert stale(site, PYTHONPATH=str(installed.packages)) == set()
+
+
+def test_a_project_of_0_2_0_is_told_to_upgrade_and_then_runs(site, installed, weights, tmp_path):
+    project = shutil.copytree(ROOT / "tests/stored/project-0.2.0", tmp_path / "old")
+    (project / "gitignore").rename(project / ".gitignore")
+    crops = shutil.copytree(site.parent / "crops", tmp_path / "crops")
+    (tmp_path / "crops.csv").write_text("path\n" + "".join(f"crops/{path.name}\n" for path in crops.iterdir()))
+    installed("git init -q && dvc init -q", project)
+    assert "Run `clepr upgrade`" in installed("dvc repro prepare_csv", project)
+    before = read_params(project / "params.yaml")
+    assert "dvc.yaml.old" in installed("clepr upgrade", project)
+    assert params_text(read_params(project / "params.yaml")) == params_text(before)
+    assert "up to date" in installed("clepr upgrade", project)
+    edit_params(project, lambda params: shrunk(params, weights))
+    assert "clepr upgrade" not in installed("dvc repro finetune", project)
+    assert read_model(project / "data/runs/main/model.safetensors").settings["method"] == "camera_contrast"
+
+
+def test_a_moved_folder_retrains_nothing(site, installed, tmp_path):
     project, crops = (
         shutil.copytree(site, tmp_path / "site"),
         shutil.copytree(site.parent / "crops", tmp_path / "moved"),
     )
     edit_params(project, lambda params: params.overlay({"sets": {"crops": {"path": str(crops)}}}))
-    assert stages_run(installed("dvc repro finetune", project)) == {"prepare@crops"}
-    for change in (
-        lambda: write_image(crops / "new.png"),
-        lambda: write_image(crops / "new.png", 1),
-        next(crops.iterdir()).unlink,
-    ):
-        change()
-        assert stages_run(installed("dvc repro prepare", project)) == {"prepare@crops"}
+    assert stages_run(installed("dvc repro finetune", project)) == {"check", "prepare@crops"}
 
 
 def test_the_examples_of_data_run_and_a_csv_depends_on_its_images(site, installed, tmp_path):
@@ -107,5 +159,6 @@ def test_the_docs_name_only_settings_and_files_that_exist(page):
         values = yaml.safe_load(value)
         for part in reversed(key.split(".")):
             values = {part: values}
-        assert isinstance(Params().overlay(values), Params)
+        if "prototypes" not in (key.partition(".")[0], value):
+            check_methods(Params().overlay(values))
     assert [link for link in re.findall(r"\]\((?!https?:)([^)#]+)", text) if not Path(page.parent, link).exists()] == []

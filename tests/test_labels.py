@@ -10,11 +10,13 @@ from clepr.labels import neighbours
 from clepr.labels.clustering import dbscan
 from clepr.labels.debiasing import centred_per_camera, whitening
 from clepr.labels.jaccard import camera_jaccard_graph
-from clepr.labels.kmeans import estimate_clusters, faiss_can_use
+from clepr.labels.kmeans import estimate_clusters, faiss_gpu
 from clepr.methods.builtin.spcl import self_paced_labels
-from clepr.settings.methods import SPCL
+from clepr.methods.registry import settings_of
+from clepr.settings.schema import Params
 from tests.helpers import clumps, reference, same_partition
 
+SPCL = settings_of(Params(), "spcl")
 LABELS = reference("spcl_labels")
 
 
@@ -128,10 +130,9 @@ def test_the_cluster_count_is_estimated_without_labels():
 
 
 def test_faiss_stays_off_a_gpu_that_it_was_not_built_for(monkeypatch):
-    monkeypatch.setattr("faiss.get_num_gpus", lambda: 1)
-    for capability, usable in (((6, 1), False), ((9, 0), True), ((12, 0), False)):
+    for capability, gpu in (((6, 1), None), ((9, 0), 1), ((12, 0), None)):
         monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _, capability=capability: capability)
-        assert faiss_can_use(torch.device("cuda", 0)) == usable
+        assert faiss_gpu(torch.device("cuda", 1)) == gpu
 
 
 def test_label_figures():

@@ -4,29 +4,28 @@ from pathlib import Path
 
 import pytest
 
-from clepr.common.errors import InputError
-from clepr.data.find import find_set
-from clepr.data.prepared import open_prepared, prepare
 from clepr.evaluation.results import evaluate_run
-from clepr.settings.schema import DataSet
 from clepr.training.engine import Engine
 from clepr.training.extraction import TEST_SPLITS, extract_run
 from clepr.training.preflight import check_source, check_target
+from clepr.training.resume import Checkpoint
 from clepr.training.runs import adapt, pretrain
-from tests.helpers import clepr, refusal, write_image
+from tests.helpers import clepr, listed, prepared, refusal, write_image
 from tests.layouts import BENCHMARKS, market, msmt17, vehicleid
+
+pytestmark = pytest.mark.usefixtures("tiny_benchmarks")
 
 
 def inspected(path, *options):
     return json.loads(clepr("inspect", path, "--json", *options))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BENCHMARKS)
 def test_each_benchmark_is_found_from_above_and_trains(name, params, tmp_path):
     BENCHMARKS[name](tmp_path / "unpacked")
     run = params(method="spcl")
-    prepare(DataSet("unpacked"), run.size, Path("set"))
-    data = open_prepared(Path("set"))
+    data, engine = prepared("unpacked", "set", run.size), Engine(run)
     assert data.summary["benchmark"] == name
     assert data.summary["splits"]["train"] == {
         "images": 48,
@@ -37,17 +36,17 @@ def test_each_benchmark_is_found_from_above_and_trains(name, params, tmp_path):
 
     check_source(run, data)
     check_target(run, data, data)
-    pretrain(run, data, Path("pretrained"))
-    adapt(run, data, data, Path("pretrained"), Path("run"), Path("curves.csv"))
-    extract_run(Engine(run), data, data, TEST_SPLITS, Path("run"))
-    evaluate_run(data, data, Path("run"), Path("curves.csv"), Path("scores.json"))
+    pretrain(run, engine, data, Path("pretrained"), Checkpoint())
+    adapt(run, engine, (data, data), Path("pretrained"), Path("run"), Checkpoint())
+    extract_run(run, engine, (data, data), TEST_SPLITS, Path("run"))
+    evaluate_run((data, data), Path("run"), Path("scores.json"))
     scores = json.loads(Path("scores.json").read_text())
     assert ("mAP" in scores) == ("source" in scores) == (name != "VehicleX")
     assert "published" in scores["target_differs"]
 
 
 def test_only_the_file_name_is_parsed_and_whole(tmp_path):
-    table = find_set(market(tmp_path / "12_c3", cameras=(1, 10, 12))).table
+    table = listed(market(tmp_path / "12_c3", cameras=(1, 10, 12))).table
     assert set(table.camera) == {"1", "10", "12"}
     assert set(table.identity[table.split == "train"]) == set("12345678")
 
@@ -77,11 +76,18 @@ def test_vehicleid_has_one_gallery_image_of_each_identity(tmp_path):
     assert (splits["gallery"]["images"], splits["gallery"]["identities"], splits["query"]["images"]) == (4, 4, 20)
 
 
-@pytest.mark.parametrize("folder", ["bounding_box_train", "query", "bounding_box_test"])
-def test_a_missing_split_is_named(tmp_path, folder):
+@pytest.mark.parametrize(
+    ("folder", "splits"),
+    [("bounding_box_train", {"query": 8, "gallery": 16}), ("query", {"train": 48, "query": 8, "gallery": 8})],
+)
+def test_a_copy_with_a_split_missing_is_read_as_far_as_it_goes(tmp_path, folder, splits):
     shutil.rmtree(market(tmp_path / "m") / folder)
-    with pytest.raises(InputError, match=f"split is missing.*{folder}"):
-        find_set(tmp_path / "m")
+    assert {split: counts["images"] for split, counts in inspected("m")["splits"].items()} == splits
+
+
+def test_a_query_without_its_gallery_is_refused(tmp_path):
+    shutil.rmtree(market(tmp_path / "m") / "bounding_box_test")
+    assert "The gallery split of m is missing" in refusal("inspect", "m")
 
 
 def test_of_two_sets_none_is_guessed(tmp_path):

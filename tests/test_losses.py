@@ -10,9 +10,11 @@ from clepr.methods.builtin.mmt import Mmt
 from clepr.methods.builtin.p2lr import P2lr
 from clepr.methods.losses import Outputs, contrast, proxy_contrast, soft_cross_entropy, triplet, unified_contrast
 from clepr.methods.memory import class_similarities, follow_each, follow_mean
-from clepr.settings.methods import CLEPR, MMT, P2LR
+from clepr.methods.registry import settings_of
+from clepr.settings.schema import Params
 from tests.helpers import reference
 
+CLEPR, MMT, P2LR = (settings_of(Params(), name) for name in ("clepr", "mmt", "p2lr"))
 STEP = reference("clepr_step")
 STUDENTS, TEACHERS = (
     list(map(Outputs, STEP[f"{who}_features"], STEP[f"{who}_logits"])) for who in ("student", "teacher")

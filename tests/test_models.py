@@ -7,7 +7,7 @@ import pytest
 import timm
 import torch
 from safetensors import safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import nn
 
 import clepr
@@ -16,6 +16,7 @@ from clepr.models.batchnorm import GroupedBatchNorm, group_batchnorms, with_own_
 from clepr.models.encoder import Architecture, Encoder, imagenet_encoder
 from clepr.models.feature_file import read_features
 from clepr.models.inference import Embedder
+from clepr.models.model_file import save_model
 from clepr.settings.schema import Network
 from tests.helpers import ROOT, adapted, synthetic, write_weights
 
@@ -39,6 +40,7 @@ def test_groups_are_consecutive_images_as_on_separate_devices(way, shape):
     torch.testing.assert_close(plain.running_mean, sum(norm.running_mean for norm in devices) / 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backbone", ["test_resnet", "resnet18", "test_efficientnet", "test_convnext", "test_vit"])
 def test_any_backbone_trains_and_embeds_as_it_trained(backbone, params, tmp_path):
     network = {"backbone": backbone, "weights": str(write_weights(tmp_path / "w.safetensors", backbone))}
@@ -116,10 +118,17 @@ def test_newer_formats_are_refused():
             read(Path(name))
 
 
-def test_a_model_loads_strictly():
-    weights = load_file(STORED / "model-1.safetensors")
-    with safe_open(STORED / "model-1.safetensors", "pt") as file:
-        metadata = file.metadata()
-    save_file({f"module.{key}": value for key, value in weights.items()}, "wrapped.safetensors", metadata)
-    with pytest.raises(InputError, match="damaged"):
-        clepr.load("wrapped.safetensors")
+@pytest.mark.parametrize("fault", ["a key is missing", "a key is extra", "every key is wrapped"])
+def test_a_model_loads_strictly(fault, monkeypatch):
+    """Each is saved with a right checksum, so that only the loading can refuse it."""
+    encoder = Encoder(Architecture("test_resnet", (32, 16)))
+    weights = {key: value.contiguous() for key, value in encoder.state_dict().items()}
+    faulty = {
+        "a key is missing": {key: value for key, value in weights.items() if key != "neck.weight"},
+        "a key is extra": weights | {"classifier.weight": torch.zeros(1)},
+        "every key is wrapped": {f"module.{key}": value for key, value in weights.items()},
+    }
+    monkeypatch.setattr(encoder, "state_dict", lambda: faulty[fault])
+    save_model(Path("faulty.safetensors"), encoder, {})
+    with pytest.raises(InputError, match="not a clepr model"):
+        clepr.load("faulty.safetensors")

@@ -1,6 +1,7 @@
 import os
 import shutil
 import struct
+import tracemalloc
 import zlib
 from pathlib import Path
 
@@ -10,16 +11,15 @@ from PIL import Image
 
 import clepr
 from clepr.common.errors import InputError
-from clepr.data.decode import image_files
-from clepr.data.find import find_set
+from clepr.data.decode import decode
 from clepr.data.manifest import build_manifest
-from clepr.data.prepared import open_prepared, prepare
-from clepr.evaluation.protocol import check_scorable
-from clepr.settings.schema import DataSet, Sizes
-from tests.helpers import write_image
+from clepr.data.prepared import open_prepared
+from clepr.data.walk import walk
+from clepr.evaluation.protocol import pairs_to_score
+from tests.helpers import listed, prepared, write_image
 
-CLEAN = "path,identity,camera,split\nim/a b.png,007,é,train\nim/ü.png,NA,2,query\nim/c.png,NA,é,gallery\n"
-ROWS = [["im/a b.png", "007", "é", "train"], ["im/c.png", "NA", "é", "gallery"], ["im/ü.png", "NA", "2", "query"]]
+CLEAN = "path,identity,camera,split\nim/a b.png,007,é,train\nim/ü.png,TRUE,2,query\nim/c.png,TRUE,é,gallery\n"
+ROWS = [["im/a b.png", "007", "é", "train"], ["im/c.png", "TRUE", "é", "gallery"], ["im/ü.png", "TRUE", "2", "query"]]
 SAVED_AS = {
     "clean": CLEAN.encode(),
     "bom": CLEAN.encode("utf-8-sig"),
@@ -46,7 +46,7 @@ def table():
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_each_way_of_saving_a_csv_gives_the_same_table(table, form):
     table.write_bytes(SAVED_AS[form])
-    assert find_set(table).table.to_numpy().tolist() == ROWS
+    assert listed(table).table.drop(columns=["track", "time"]).to_numpy().tolist() == ROWS
 
 
 @pytest.mark.parametrize(
@@ -55,23 +55,27 @@ def test_each_way_of_saving_a_csv_gives_the_same_table(table, form):
         (CLEAN.replace("im/", "gone/"), r"(?s)3 files.*line 2: gone/a b.png.*line 4: gone/c.png"),
         (CLEAN.replace("path", "file"), "no header with a `path`"),
         (CLEAN.replace("gallery", "galery"), "line 4.*Did you mean `gallery`"),
-        (CLEAN.replace("NA,2", ",2"), "line 3: a query needs an identity"),
-        (CLEAN.replace("NA,2", "NA,"), "line 3: no camera"),
+        (CLEAN.replace("TRUE,2", ",2"), "line 3: a query needs an identity"),
+        (CLEAN.replace("TRUE,2", "TRUE,"), "line 3: no camera"),
         (CLEAN + "im/c.png,other,1,gallery\n", "line 5.*listed before"),
         (CLEAN.replace("query", "train"), "query split.*missing"),
+        (CLEAN.replace("gallery", ""), "line 4: no split: the cell is empty"),
         ("path\n", "lists no images"),
     ],
 )
 def test_a_bad_csv_is_refused_by_line(table, text, message):
     table.write_text(text, "utf-8")
     with pytest.raises(InputError, match=message):
-        build_manifest(find_set(table))
+        build_manifest(listed(table))
 
 
-def test_a_csv_must_not_name_images_that_dvc_does_not_watch(table):
-    table.write_text(CLEAN, "utf-8")
-    with pytest.raises(InputError, match="outside its `images`"):
-        prepare(DataSet("set.csv", "other"), Sizes(), Path("out"))
+def test_a_sixteen_bit_image_takes_little_more_memory_than_its_bytes():
+    Image.new("I;16", (4000, 4000), 257 * 9).save("large.png")
+    tracemalloc.start()
+    assert (decode("large.png", (4, 2)) == 9).all()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3 * 4000**2
 
 
 def save_turned(image, path):
@@ -86,6 +90,10 @@ def sixteen_bits(image, order="<u2"):
 
 FORMS = {
     "a.BMP": Image.Image.save,
+    "a.gif": Image.Image.save,
+    "a.ppm": Image.Image.save,
+    "a.tga": Image.Image.save,
+    "a.jp2": Image.Image.save,
     "a.tiff": Image.Image.save,
     "a.webp": lambda image, path: image.save(path, lossless=True),
     "misnamed.JPG": lambda image, path: image.save(path, "PNG"),
@@ -117,7 +125,7 @@ def test_clutter_is_skipped_and_links_are_followed(tmp_path):
     Path("crops/notes.txt").write_text("x")
     Path("crops/link").symlink_to(tmp_path / "elsewhere")
     Path("crops/a/loop").symlink_to(tmp_path / "crops")
-    assert image_files(Path("crops")) == ["a/x.JPG", "link/z.png"]
+    assert walk(Path("crops"))[0] == ["a/x.JPG", "link/z.png"]
 
 
 def huge_png(side):
@@ -139,7 +147,7 @@ def test_all_unreadable_images_are_named_at_once():
         Path("crops", name).write_bytes(content)
     Path("crops/dangling.jpg").symlink_to("nowhere")
     with pytest.raises(InputError, match="6 of 7") as error:
-        prepare(DataSet("crops"), Sizes(), Path("out"))
+        prepared("crops")
     assert all(name in str(error.value) for name in [*bad, "dangling.jpg"])
     assert str(error.value).count("150 million pixels") == 2
     assert not list(Path("out").iterdir())
@@ -148,10 +156,10 @@ def test_all_unreadable_images_are_named_at_once():
 def test_names_and_places_do_not_change_what_is_trained_on():
     for number in range(12):
         write_image(Path(f"one/{number}.png"), number)
-        write_image(Path(os.fsdecode(b'two/\xff,"%d.png' % (99 - number))), number)
+        write_image(Path(os.fsdecode(b'two/\xff,"\r%d.png' % (99 - number))), number)
     shutil.copytree("one", "moved/here")
     for name in ("one", "two", "moved/here"):
-        prepare(DataSet(name), Sizes(), Path("out", name))
+        prepared(name, Path("out", name))
     assert Path("out/one/images.npy").read_bytes() == Path("out/two/images.npy").read_bytes()
     assert all(Path("two", path).exists() for path in open_prepared(Path("out/two")).manifest.path)
     assert all(
@@ -163,34 +171,33 @@ def test_names_and_places_do_not_change_what_is_trained_on():
 def test_a_labelled_set_is_split_by_identity(cameras, shots):
     for number in range(20 * cameras * shots):
         write_image(Path(f"crops/p{number % 20}/cam{number // 20 % cameras}_{number}.png"), number)
-    manifest = build_manifest(find_set(Path("crops"), "identity", r"cam(\d+)"))
+    manifest = build_manifest(listed(Path("crops"), "identity", camera_pattern=r"cam(\d+)"))
     train, query, gallery = (manifest[manifest.split == split] for split in ("train", "query", "gallery"))
     assert (train.identity.nunique(), query.identity.nunique()) == (16, 4)
     assert set(query.identity) == set(gallery.identity) == set(manifest.identity) - set(train.identity)
-    check_scorable(query, gallery)
+    assert pairs_to_score(query, gallery).true.sum(1).all()
 
 
 def test_folders_mean_nothing_until_the_user_says_what():
     write_image(Path("crops/door/monday/a.png"))
-    rows = {how: find_set(Path("crops"), how).table.iloc[0].tolist()[1:3] for how in (None, "identity", "camera")}
+    rows = {how: listed(Path("crops"), how).table.iloc[0].tolist()[1:3] for how in (None, "identity", "camera")}
     assert rows == {None: ["", ""], "identity": ["door", ""], "camera": ["", "door"]}
     write_image(Path("crops/loose.png"))
     with pytest.raises(InputError, match=r"loose\.png"):
-        find_set(Path("crops"), "camera")
+        listed(Path("crops"), "camera")
 
 
 @pytest.mark.parametrize(("pattern", "message"), [("(", "regular expression"), ("a", "one group"), ("(z)", "a.png")])
 def test_a_bad_camera_pattern_is_refused(pattern, message):
     write_image(Path("crops/a.png"))
     with pytest.raises(InputError, match=message):
-        find_set(Path("crops"), None, pattern)
+        listed(Path("crops"), camera_pattern=pattern)
 
 
 def test_split_folders_are_never_taken_for_identities():
     for name in ("Train/anna/a.png", "query/ben/b.png"):
         write_image(Path("crops", name))
-    table = find_set(Path("crops"), "identity").table
+    table = listed(Path("crops"), "identity").table
     assert (table.identity.tolist(), table.split.tolist()) == (["anna", "ben"], ["train", "query"])
     write_image(Path("crops/val/cem/c.png"))
-    with pytest.raises(InputError, match=r"but not:\s+val"):
-        find_set(Path("crops"), "identity")
+    assert listed(Path("crops"), "identity").table.equals(table)

@@ -1,7 +1,5 @@
 """The checkout's pipeline under real DVC, with a tiny network."""
 
-import ast
-import dataclasses
 import json
 import re
 import shutil
@@ -9,22 +7,22 @@ import socket
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
-import yaml
-from dvc.repo import Repo
+from PIL import Image
 
+from clepr.methods.files import built_in_names
+from clepr.models.model_file import read_model
 from clepr.settings.schema import Params
-from tests.helpers import ROOT, commit, copy_checkout, edit_params, environment, shell, shrunk, stages_run
+from tests.helpers import ROOT, clepr, commit, copy_checkout, edit_params, environment, shell, shrunk, stages_run, stale
 
-STAGES = {
-    name: stage.get("do", stage) for name, stage in yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"].items()
-}
+pytestmark = pytest.mark.slow
 STUDY = {"one": {"method": "p2lr", "source": "day", "target": "dusk"}}
 MAIN = {"pretrain", "finetune"}
 TRAINING = MAIN | {"study_pretrain@day", "study@one"}
 EXTRACTING = {"extract", "extract_before"}
-REPORTING = {"tables", "figures", "report"}  # these read all settings
+READING_ALL = {"check", "tables", "figures", "report"}
 # For each top-level setting, a change and the stages that must notice it themselves.
 READERS = {
     "method": ("mmt", {"finetune"}),
@@ -33,7 +31,7 @@ READERS = {
     "p0": (0.5, {"finetune"}),
     "seed": (1, MAIN),
     "sets": ({"day": {"path": "data/demo/day", "kind": "person"}, "dusk": {"path": "data/demo/dusk"}}, {"prepare@day"}),
-    "csv_sets": ({"listed": {"path": "a.csv", "images": "a"}}, {"prepare_csv@listed"}),
+    "csv_sets": ({"listed": {"path": "data/demo/a.csv"}}, {"prepare_csv@listed"}),
     "demo": ({"shots": 4}, {"generate"}),
     "size": ({"person": [48, 24]}, {"prepare@day", "prepare@dusk", "prepare_none"}),
     "network": ({"last_stride": 2}, TRAINING | {"extract_before"}),
@@ -52,56 +50,48 @@ READERS = {
     "study_sources": (["day", "none"], {"study_pretrain@none"}),
     "study": ({"one": STUDY["one"] | {"seed": 3}}, {"study@one", "tsne"}),
 }
+WITNESS = """
+import pathlib, torch.distributed as group
+Clepr.finish = lambda self: (
+    pathlib.Path(f"trained-{group.get_rank()}-of-{group.get_world_size()}").touch() or {"target": self.current()}
+)
+"""
 
 
 @pytest.fixture(scope="module")
 def built(weights, tmp_path_factory):
     folder = copy_checkout(tmp_path_factory.mktemp("checkout"))
     edit_params(folder, lambda params: shrunk(params, weights).overlay({"study": STUDY}))
-    shell("dvc repro", folder)
+    output = shell("dvc repro", folder)
+    assert not re.search("warn", output, re.IGNORECASE), output
+    assert len(re.findall(r"on CPU, 1 thread, in float32: an estimated time", output)) == 4
     commit(folder)
     return folder
 
 
 @pytest.fixture
 def project(built, tmp_path):
-    return shutil.copytree(built, tmp_path / "project", symlinks=True)
+    """A copy of it in the same place, because feature files and their stamps say where the images are."""
+    shutil.copytree(built, tmp_path / "kept", symlinks=True)
+    yield built
+    shutil.rmtree(built)
+    shutil.move(tmp_path / "kept", built)
 
 
 def change(folder, **values):
     edit_params(folder, lambda params: params.overlay(values))
 
 
-def stale(folder):
-    with Repo(str(folder)) as repo:
-        return {name.rpartition(":")[2] for name in repo.status()}
-
-
-def imported(module, found):
-    """The library's files that a module imports, at any depth."""
-    path = ROOT / module.replace(".", "/")
-    path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
-    if module.startswith("clepr.") and path.exists() and path not in found:
-        found.add(path)
-        imported(module.rpartition(".")[0], found)
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom):
-                for name in (node.module, *(f"{node.module}.{alias.name}" for alias in node.names)):
-                    imported(name, found)
-    return found
-
-
-def code_of(stage):
-    return imported(STAGES[stage]["cmd"].split()[2], set()) - {ROOT / "clepr/stages/__init__.py"}
-
-
 def test_a_second_repro_runs_nothing(built):
     assert not stages_run(shell("dvc repro", built))
+    assert "data/runs/main/model.safetensors" in shell(
+        "python -c 'import dvc.repo; print(dvc.repo.Repo().artifacts.read())'", built
+    )
 
 
 def test_an_experiment_reruns_from_finetune_and_shows_in_the_diffs(project):
     ran = stages_run(shell("dvc exp run -S p0=0.6", project))
-    assert ran == {"finetune", "extract", "evaluate", "group", "tsne"} | REPORTING
+    assert ran == {"finetune", "extract", "evaluate", "group", "tsne"} | READING_ALL
     assert "mAP" in json.loads(shell("dvc metrics diff --json", project))["metrics/scores.json"]
     plots = json.loads(shell("dvc plots diff --json", project))
     assert not plots.get("errors")
@@ -116,33 +106,55 @@ def test_an_experiment_reruns_from_finetune_and_shows_in_the_diffs(project):
 
 
 def test_each_setting_invalidates_the_stages_that_use_it_and_no_others(project):
-    assert list(READERS) == [field.name for field in dataclasses.fields(Params)]
+    assert {*READERS, "version", "preset"} == {*Params.model_fields, *built_in_names()}
     original = (project / "params.yaml").read_bytes()
     assert not stale(project)
     for name, (value, readers) in READERS.items():
         change(project, **{name: value})
-        assert stale(project) == readers | REPORTING, name
+        assert stale(project) == readers | READING_ALL, name
         (project / "params.yaml").write_bytes(original)
 
 
-@pytest.mark.parametrize("stage", STAGES)
-def test_each_stage_depends_on_all_the_code_that_it_imports(stage):
-    deps = [ROOT / dep for dep in STAGES[stage]["deps"]]
-    assert [path for path in code_of(stage) if not any(map(path.is_relative_to, deps))] == []
+@pytest.mark.parametrize(
+    ("file", "stages"),
+    [
+        ("clepr/methods/builtin/spcl.py", READING_ALL),
+        ("clepr/methods/builtin/clepr.py", READING_ALL | {"finetune"}),
+        ("clepr/methods/builtin/mmt.py", READING_ALL | {"finetune", "study@one"}),
+        ("clepr/training/loop.py", TRAINING | EXTRACTING),
+        ("clepr/data/csv_set.py", {"prepare@day", "prepare@dusk", "prepare_none"}),
+        ("clepr/report/style.py", {"figures", "tsne"}),
+        ("clepr/report/page.html", {"report"}),
+        ("clepr/cli/use.py", set()),
+        ("stages/group.py", {"group"}),
+    ],
+)
+def test_a_change_to_code_reruns_the_stages_that_run_it_and_no_others(built, file, stages):
+    original = (built / file).read_bytes()
+    (built / file).write_bytes(original + b"# a comment\n")
+    try:
+        assert stale(built) == stages
+    finally:
+        (built / file).write_bytes(original)
+        shell("python -m clepr.stages.survey", built)
 
 
-def test_each_library_folder_invalidates_its_stages_and_figures_retrain_nothing(project):
-    for folder in sorted(
-        path.parent.name for path in (ROOT / "clepr").glob("*/__init__.py") if path.parent.name != "stages"
-    ):
-        added = project / "clepr" / folder / "added.py"
-        added.write_text("# a change\n")
-        invalidated = {name.partition("@")[0] for name in stale(project)}
-        added.unlink()
-        users = {stage for stage in STAGES if any(path.parent.name == folder for path in code_of(stage))}
-        assert invalidated >= users - {"prepare_csv"}, folder
-        if folder == "report":
-            assert invalidated == REPORTING | {"tsne"}
+def test_a_renamed_study_run_leaves_nothing_behind(project):
+    change(project, study={"two": STUDY["one"]})
+    shell("dvc repro survey", project)
+    assert not list(project.glob("metrics/study/*")) + list(project.glob("data/runs/study/*/"))
+    change(project, study=STUDY)
+    assert "study@one" not in stages_run(shell("dvc repro study", project))  # DVC's cache had it
+    assert (project / "metrics/study/one.json").exists()
+    assert {path.stem for path in project.glob("metrics/tables/*")} == {"runs", "clepr_3_data_sets", "clepr_5_methods"}
+
+
+def test_the_pipelines_own_files_can_be_used_from_anywhere(built):
+    run = built / "data/runs/main"
+    features = [run / "features" / f"{split}.npz" for split in ("query", "gallery")]
+    clepr("search", run / "model.safetensors", *features, "--top", "1", "--draw", "m.png", "--out", "m.csv")
+    assert all(map(Path.exists, map(Path, [*pd.read_csv("m.csv").match, *pd.read_csv(run / "groups.csv").path])))
+    assert (np.asarray(Image.open("m.png").convert("L")) == 0).mean() < 0.02  # no tile is black
 
 
 def test_shuffled_identities_in_the_manifest_leave_the_model_the_same(project):
@@ -162,33 +174,41 @@ def test_shuffled_identities_in_the_manifest_leave_the_model_the_same(project):
         ("contrast_weight:", "contrast_wieght:", "Did you mean `contrast_weight`"),
         ("seed: 0", "seed: 1\nsed: 1", "Did you mean `seed`"),
         ("p0: null", "p0: 3", "`p0` must be"),
-        ("method: clepr ", "method: clpr ", "clpr"),
+        ("method: clepr ", "method: clpr ", "no method `clpr`"),
         ("target: dusk ", "target: dask ", "Did you mean `dusk`"),
-        ("path: data/demo/dusk", "path: nowhere", "No such file or directory"),
+        ("path: data/demo/dusk", "path: nowhere", "nowhere does not exist"),
         ("clusters: 8", "clusters: 800", "`clepr.clusters` is 800"),
         ("processes: 1", "processes: 3", "`clepr.bn_group`"),
     ],
 )
 def test_a_mistake_gets_one_message_before_any_training(project, old, new, message):
     path = project / "params.yaml"
-    path.write_text(path.read_text("utf-8").replace(old, new, 1).replace("smoothing: 0.1", "smoothing: 0.2"), "utf-8")
+    before, clepr_on = path.read_text("utf-8").replace("smoothing: 0.1", "smoothing: 0.2").split("\nclepr:")
+    text = f"{before.replace(old, new, 1)}\nclepr:{clepr_on.replace(old, new, 1)}"
+    path.write_text(text, "utf-8")
     output = shell("dvc repro", project, check=False)
     assert message in output
     assert "Traceback" not in output
     assert "loss" not in output
 
 
-def test_images_stay_out_of_dvc_push(project, tmp_path):
+def test_dvc_push_sends_the_model_and_no_image_embedding_or_file_name(project, tmp_path):
     shell(f"dvc remote add -d store {tmp_path / 'store'} && dvc push", project)
-    pushed = {path.read_bytes() for path in (tmp_path / "store").rglob("*") if path.is_file()}
-    assert (project / "data/runs/main/model.safetensors").read_bytes() in pushed
-    for name in (
-        "data/prepared/dusk/images.npy",
-        "plots/report.html",
-        "plots/private/matches.png",
-        "data/runs/main/groups.csv",
-    ):
-        assert (project / name).read_bytes() not in pushed
+    pushed = [path.read_bytes() for path in (tmp_path / "store").rglob("*") if path.is_file()]
+    images = sorted((project / "data/demo/dusk").rglob("*.jpg"))
+    secrets = [images[0].read_bytes()[-200:], np.load(project / "data/prepared/dusk/images.npy")[0].tobytes()]
+    secrets += [np.load(file)["embeddings"][0].tobytes() for file in (project / "data/runs").rglob("*.npz")]
+    secrets += [
+        path.read_bytes() for path in (project / "plots/report.html", *(project / "plots/private").glob("*.p*"))
+    ]
+    secrets += [image.stem.encode(encoding) for image in images for encoding in ("utf-8", "utf-32-le")]
+    assert len(secrets) > 200
+    assert not [secret[:40] for secret in secrets if any(secret in content for content in pushed)]
+
+    commit(project)
+    shell(f"git clone -q {project} clone && cd clone && dvc pull", tmp_path)
+    model = Path("data/runs/main/model.safetensors")
+    assert (tmp_path / "clone" / model).read_bytes() == (project / model).read_bytes()
 
 
 def test_the_report_holds_every_figure_and_asks_for_nothing(built):
@@ -228,6 +248,9 @@ def test_repro_trains_on_several_processes_and_launchers(project, processes, mac
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
     alone = pd.read_csv(project / "data/runs/main/training/curves.csv")
+    # Each process that trains leaves its rank and their number, so that one process alone cannot pass.
+    with (project / "clepr/methods/builtin/clepr.py").open("a") as file:
+        file.write(WITNESS)
     change(project, processes=processes, machines=machines, address=f"127.0.0.1:{port}")
     (line,) = re.findall(r"^torchrun .*", (ROOT / "docs/long-runs.md").read_text("utf-8"), re.M)
     line = line.replace("first-machine", "127.0.0.1").replace("29500", str(port)).replace("per-node 2", "per-node 1")
@@ -241,4 +264,5 @@ def test_repro_trains_on_several_processes_and_launchers(project, processes, mac
     shared = pd.read_csv(project / "data/runs/main/training/curves.csv")
     assert shared.loss[0] == pytest.approx(alone.loss[0], rel=1e-2)
     assert len(shared) == len(alone)
-    assert Path(project, "data/runs/main/model.safetensors").exists()
+    assert read_model(project / "data/runs/main/model.safetensors").settings["method"] == "clepr"
+    assert {path.name for path in project.glob("trained-*")} == {"trained-0-of-2", "trained-1-of-2"}

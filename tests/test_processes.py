@@ -2,12 +2,14 @@ import pytest
 import torch
 
 from clepr.common.errors import InputError
-from clepr.settings.methods import CLEPR, SPCL
+from clepr.methods.registry import settings_of
+from clepr.settings.schema import Params
 from clepr.training.processes import check_groups, launch
 from tests.helpers import ROOT, adapted, shell, tiny_params
 from tests.worker import CASES, record
 
-pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="these use gloo, on CPUs")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(torch.cuda.is_available(), reason="these use gloo, on CPUs")]
+CLEPR, SPCL = (settings_of(Params(), name) for name in ("clepr", "spcl"))
 
 
 @pytest.fixture(scope="module")

@@ -4,11 +4,13 @@ import random
 import shutil
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from clepr.common.errors import InputError
+from clepr.training import resume
 from clepr.training.loop import Trainer
 from clepr.training.resume import resumable
 from tests.helpers import ADAPTING, adapted, model_bytes, synthetic
@@ -50,6 +52,7 @@ def epochs(monkeypatch):
     return trained
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["pretrain", *ADAPTING])
 def test_a_killed_run_ends_with_the_bytes_of_an_unbroken_one(method, params, tmp_path, epochs):
     run = params(method="source_only" if method == "pretrain" else method, precision="auto", **{method: {"epochs": 16}})
@@ -81,7 +84,7 @@ def test_only_an_equal_run_resumes(change, params, tmp_path, epochs, monkeypatch
     with pytest.raises(KeyboardInterrupt):
         adapted(params(**base), tmp_path)
     if change == "code":
-        monkeypatch.setattr("clepr.training.resume.TRAINING_FOLDERS", ("methods",))
+        monkeypatch.setattr("clepr.training.runs.code_digest", lambda *files: "other code")
     overrides = {"settings": {"spcl": {"temperature": 0.06}}, "processes": {"processes": 2}}.get(change, {})
     adapted(params(**base, **overrides), tmp_path, synthetic(shots=7 if change == "data" else 6))
     assert epochs == ([1] if change in ("nothing", "processes") else [0, 1])
@@ -106,6 +109,22 @@ def test_a_full_disk_loses_no_finished_epoch(failing_write, params, tmp_path, ep
     epochs.clear()
     assert model_bytes(run, tmp_path) == expected
     assert epochs == ([1] if failing_write == 2 else [])
+
+
+@pytest.mark.slow
+def test_saving_takes_at_most_a_twentieth_of_the_time_and_changes_no_byte(params, tmp_path, epochs, monkeypatch):
+    """By a clock on which an epoch takes 3 seconds and a save 1."""
+    run = params(method="spcl", source="none", spcl={"epochs": 12, "steps": 1})
+    expected, saved, write_bytes = model_bytes(run, tmp_path), [], resume.write_bytes
+    monkeypatch.setattr(resume, "SAVING_SHARE", 0.05)
+    monkeypatch.setattr(resume, "time", SimpleNamespace(monotonic=lambda: 3 * len(epochs) + len(saved)))
+    monkeypatch.setattr(resume, "write_bytes", lambda *what: saved.append(epochs[-1] + 1) or write_bytes(*what))
+    epochs.stop_at = 10
+    with pytest.raises(KeyboardInterrupt):
+        adapted(run, tmp_path)
+    assert saved == [1, 8]
+    assert model_bytes(run, tmp_path) == expected
+    assert (epochs, saved[-1]) == ([8, 9, 10, 11], 12)
 
 
 def test_equal_runs_at_once_share_no_state(tmp_path, monkeypatch):

@@ -4,7 +4,8 @@ import pytest
 
 import clepr
 from clepr.evaluation import ranking
-from clepr.evaluation.protocol import rows_to_score, score_rows
+from clepr.evaluation.protocol import rows_to_score
+from clepr.evaluation.ranking import score_rows
 from clepr.evaluation.threshold import find_threshold
 from tests.helpers import clumps, reference, synthetic
 
@@ -70,7 +71,25 @@ def test_without_cameras_only_the_own_file_is_ignored(camera):
     manifest = pd.DataFrame(
         {"identity": list("aaba"), "camera": camera, "split": ["query"] + ["gallery"] * 3, "hash": list("xxyz")}
     )
-    assert score_rows(manifest, np.array([[1, 0], [1, 0], [1, 1], [0, 1]])).mAP == 0.5
+    assert score_rows(manifest.assign(track=""), np.array([[1, 0], [1, 0], [1, 1], [0, 1]])).mAP == 0.5
+
+
+@pytest.mark.parametrize(
+    ("first", "mean_precision"),
+    [
+        (("a", "yard", "", "y"), 5 / 6),
+        (("a", "yard", "", "x"), 0.5),
+        (("b", "door", "1", "y"), 0.5),
+        (("b", "yard", "1", "y"), 1 / 3),
+    ],
+    ids=["a match", "a copy in another camera", "the own track", "another camera's track of that name"],
+)
+def test_copies_and_the_own_track_count_neither_way(first, mean_precision):
+    rows = [("a", "door", "1", "x"), first, ("b", "yard", "", "w"), ("a", "yard", "", "z")]
+    manifest = pd.DataFrame(rows, columns=["identity", "camera", "track", "hash"]).assign(
+        split=["query"] + ["gallery"] * 3
+    )
+    assert score_rows(manifest, np.array([[1, 0], [1, 0], [1, 1], [0, 1]])).mAP == pytest.approx(mean_precision)
 
 
 def test_curves_sample_whole_identities():

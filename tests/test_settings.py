@@ -1,12 +1,14 @@
-import dataclasses
-
 import pytest
 import yaml
 
 from clepr.common.errors import InputError
+from clepr.methods.files import built_in_names, check_method_names
+from clepr.methods.registry import check_methods, run_settings, settings_of
+from clepr.project.files import FIXED_FILES, GITIGNORE
 from clepr.project.params_text import params_text
+from clepr.project.pipeline import pipeline_text
 from clepr.project.plan import Options, plan_project, suited_to
-from clepr.settings.params import main_run, parse_params, read_params, study_run
+from clepr.settings.params import parse_params, read_params, study_run
 from clepr.settings.presets import preset_params
 from clepr.training.loop import learning_rate
 from tests.helpers import ROOT
@@ -21,13 +23,17 @@ RUN = {"method": "clepr", "source": "none", "target": "a"}
         ({"sead": 1}, "`sead` is not a setting. Did you mean `seed`"),
         ({"clepr": {"epoch": 1}}, "`clepr.epoch` is not a setting. Did you mean `epochs`"),
         ({"sets": {"a": {"pth": "a"}}}, "`sets.a.pth`.*`path`"),
-        ({"p0": 1.5}, r"`p0` must be a number or null \(above 0 and at most 1\), not 1.5"),
+        ({"p0": 1.5}, r"`p0` must be a number \(above 0 and at most 1\) or null, not 1.5"),
         ({"p0": float("nan")}, "`p0` must be"),
         ({"seed": True}, "`seed` must be a whole number"),
         ({"spcl": {"epochs": 2.5}}, "`spcl.epochs` must be a whole number"),
-        ({"spcl": 3}, "`spcl` must hold"),
+        ({"spcl": 3}, "`spcl` is not a setting.*block must hold"),
         ({"size": {"person": [128]}}, "`size.person` must be a list of 2"),
-        ({"method": "clpr"}, "`method` must be `clepr` or"),
+        ({"method": "clpr"}, "no method `clpr`.*Did you mean `clepr`"),
+        ({"clpr": {"lr": 1}}, "`clpr` in params.yaml is no setting, nor a method. Did you mean `clepr`"),
+        ({"mmt": {"clusters": "many"}}, r"`mmt.clusters` must be a whole number \(at least 2\) or `auto`, not 'many'"),
+        ({"version": 9}, "format 9.*Upgrade clepr"),
+        ({"preset": "gpu"}, "`preset` must be `demo` or `cpu` or `paper`"),
         ({"method": "spcl", "p0": 0.3}, "`p0` is a setting of clepr and p2lr, not of spcl"),
         ({"method": "mmt", "p0": 0.3}, "not of mmt"),
         ({"target": "b"}, "`target` must name one of the sets"),
@@ -37,22 +43,24 @@ RUN = {"method": "clepr", "source": "none", "target": "a"}
         ({"study": {"x": RUN}}, "study.x: add its source `none` to `study_sources`"),
         ({"study": {"x": {"method": "mmt"}}}, "study.x: `source` is missing"),
         ({"study": {"x": RUN | {"spcl": {"k1": 3}}}}, "`spcl` cannot be set by a run of clepr"),
-        ({"study": {"x": RUN | {"clepr": {"p0": 3}}}}, "study.x: `clepr.p0` must be"),
+        ({"study": {"x": RUN | {"clepr": {"p0": 3}}}, "study_sources": ["none"]}, "study.x: `clepr.p0` must be"),
     ],
 )
 def test_a_bad_setting_is_refused_by_name(values, message):
     with pytest.raises(InputError, match=message):
-        parse_params(LEAST | values)
+        params = parse_params(LEAST | values)
+        check_method_names(params)
+        check_methods(params)
 
 
 def test_numbers_are_read_as_dvc_writes_them():
-    assert parse_params(LEAST | yaml.safe_load("clepr: {lr: 1e-05}")).clepr.lr == 1e-5
+    assert run_settings(parse_params(LEAST | yaml.safe_load("clepr: {lr: 1e-05}"))).lr == 1e-5
 
 
 def test_p0_is_the_methods_own_until_it_is_set():
-    own = [main_run(parse_params(LEAST | {"method": method})).method_settings.p0 for method in ("clepr", "p2lr")]
+    own = [run_settings(parse_params(LEAST | {"method": method})).p0 for method in ("clepr", "p2lr")]
     assert own == [0.1, 0.3]
-    assert main_run(parse_params(LEAST | {"p0": 0.7})).clepr.p0 == 0.7
+    assert run_settings(parse_params(LEAST | {"p0": 0.7})).p0 == 0.7
 
 
 def test_study_runs_never_read_the_main_experiment():
@@ -64,20 +72,42 @@ def test_study_runs_never_read_the_main_experiment():
 def test_the_checkout_is_the_demo_project():
     params = plan_project(Options()).params
     assert (ROOT / "params.yaml").read_text("utf-8") == params_text(params)
-    assert read_params(ROOT / "params.yaml") == params
+    assert (ROOT / "dvc.yaml").read_text("utf-8") == pipeline_text(params)
+    assert {name: (ROOT / name).read_text() for name in FIXED_FILES} == FIXED_FILES
+    assert (ROOT / ".gitignore").read_text().startswith(GITIGNORE)
 
 
-def test_the_first_release_of_params_still_opens_whole():
-    path = ROOT / "tests" / "stored" / "params-1.yaml"
-    read = dataclasses.asdict(read_params(path))
-    for key, value in yaml.safe_load(path.read_bytes()).items():
-        found = yaml.safe_load(yaml.safe_dump(read[key]))
-        if key not in ("sets", "csv_sets"):
-            assert ({name: found[name] for name in value} if isinstance(value, dict) else found) == value
+@pytest.mark.parametrize(("file", "preset"), [("params-1.yaml", "demo"), ("project-0.2.0/params.yaml", "cpu")])
+def test_format_1_opens_whole_and_its_preset_is_found(file, preset):
+    params = read_params(ROOT / "tests" / "stored" / file)
+    read = yaml.safe_load(params_text(params))
+    assert (read["version"], read["preset"]) == (2, preset)
+    for key, value in yaml.safe_load((ROOT / "tests" / "stored" / file).read_bytes()).items():
+        if key in ("sets", "csv_sets"):
+            value = {
+                name: {"pattern": None} | {k: v for k, v in entry.items() if k != "images"}
+                for name, entry in value.items()
+            }
+        assert ({name: read[key][name] for name in value} if isinstance(value, dict) else read[key]) == value
+    assert settings_of(params, "camera_contrast").dimensions == 128  # the first file lacks it, and paper's is 512
+
+
+@pytest.mark.parametrize("preset", ["demo", "cpu", "paper"])
+def test_a_missing_key_takes_the_value_of_the_projects_preset(preset):
+    whole = params_text(preset_params(preset).overlay(LEAST))
+    assert params_text(parse_params(LEAST | {"version": 2, "preset": preset})) == whole
+    older = {
+        key: value
+        for key, value in yaml.safe_load(whole).items()
+        if key not in ("version", "preset", *built_in_names())
+    }
+    assert params_text(parse_params(older)) == whole
 
 
 def test_schedules_suit_the_size():
-    small, usual, large = (suited_to(preset_params("cpu"), images).clepr for images in (300, 10_000, 10**6))
+    small, usual, large = (
+        settings_of(suited_to(preset_params("cpu"), images), "clepr") for images in (300, 10_000, 10**6)
+    )
     assert (small.steps, usual.steps, large.steps) == (25, 100, 6400)
     assert (small.clusters, small.teacher_momentum) == ("auto", 0.96)
 

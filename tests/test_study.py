@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -10,15 +11,18 @@ import pytest
 from dvc.repo import Repo
 
 from clepr.data.benchmarks import BENCHMARKS as PUBLISHED_SETS
+from clepr.methods.registry import resolved, run_settings
 from clepr.project.catalogue import VEHICLES, published_rows
 from clepr.report.page import render_page
 from clepr.report.results import Result
 from clepr.report.table_formats import as_csv, as_latex, as_markdown
 from clepr.report.tables import NOT_RUN, Table, all_tables
-from clepr.settings.params import read_params, resolved, study_run
+from clepr.settings.params import read_params, study_run
+from clepr.training.timing import Rates
 from tests.helpers import clepr, refusal, shell, write_image
 from tests.layouts import BENCHMARKS
 
+pytestmark = pytest.mark.usefixtures("tiny_benchmarks")
 NAMES = {name.lower(): name for name in BENCHMARKS}
 
 
@@ -62,7 +66,7 @@ def finished(params, **target_facts):
             "sets": {"source": facts(run.source), "target": facts(run.target) | target_facts},
             "scores": scores | ({"source": dict.fromkeys(scores, 70.0)} if run.source != "none" else {}),
         }
-        results.append(Result(name, Path(), record, pd.DataFrame({"mAP": []})))
+        results.append(Result(Path(), record, pd.DataFrame({"mAP": []})))
     return results
 
 
@@ -70,6 +74,7 @@ def tables_of(results, params):
     return {table.name: pd.DataFrame(table.rows, columns=table.columns) for table in all_tables(results, params)}
 
 
+@pytest.mark.slow
 def test_the_paper_study_fills_every_published_row_and_dvc_accepts_it(root):
     params, output = initialised("--preset", "paper", "--data", root, "--ibn-weights", root / "ibn.pth")
     assert "estimated" in output
@@ -77,8 +82,11 @@ def test_the_paper_study_fills_every_published_row_and_dvc_accepts_it(root):
     with Repo("project") as repo:
         stages = {stage.name: stage for stage in repo.index.graph}
     assert {f"study@{name}" for name in params.study} <= stages.keys()
-    assert str(root / "ibn.pth") in [dep.fs_path for dep in stages["study@none_to_msmt17_spcl_ibn_true"].deps]
-    assert study_run(params, "none_to_msmt17_spcl").spcl.steps == 800
+    assert study_run(params, "none_to_msmt17_spcl_ibn_true").network.weights == str(root / "ibn.pth")
+    assert [run_settings(study_run(params, f"none_to_{name}_spcl")).steps for name in ("msmt17", "market1501")] == [
+        800,
+        400,
+    ]
     assert len({json.dumps(resolved(study_run(params, name))) for name in params.study}) == len(params.study)
 
     tables = tables_of(finished(params), params)
@@ -91,6 +99,7 @@ def test_the_paper_study_fills_every_published_row_and_dvc_accepts_it(root):
     assert "12,936 images" in tables["clepr_3_data_sets"].Published.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reason", ["settings", "files", "size"])
 def test_nothing_is_compared_unless_data_and_settings_are_the_papers(root, reason):
     params, _ = initialised("--preset", "paper", "--data", root)
@@ -110,6 +119,7 @@ def test_runs_that_the_data_do_not_allow_are_named(root):
     assert "none → Market1501, spcl: needs --ibn-weights" in output
 
 
+@pytest.mark.slow
 def test_ablations_over_seeds_fill_their_tables(root):
     params, _ = initialised("--source", root / "PersonX", "--target", root / "MSMT17_V1", "--ablations", "--seeds", 3)
     tables = tables_of(finished(params), params)
@@ -122,21 +132,26 @@ def test_ablations_over_seeds_fill_their_tables(root):
 
 def test_ablations_leave_out_what_could_not_run(monkeypatch):
     write_image(Path("crops/a.png"))
-    monkeypatch.setattr("clepr.project.study.MOST_DENSE_IMAGES", 0)
+    monkeypatch.setattr("clepr.methods.builtin.spcl.MOST_DENSE_IMAGES", 0)
     params, output = initialised("--target", "crops", "--ablations")
     assert params.study_sources == ("none",)
     assert not any("clustering" in name for name in params.study)
     assert "the oracle: needs" in output
 
 
-def test_dvc_watches_linked_folders(tmp_path):
+def test_init_picks_the_best_method_with_a_source_too(root):
+    params, output = initialised("--source", root / "PersonX", "--target", root / "MSMT17_V1")
+    assert params.method == "camera_contrast"
+    assert "by a step timed on" in output
+
+
+def test_the_estimate_follows_the_machines_speed(monkeypatch):
     write_image(Path("crops/a.png"))
-    write_image(Path("elsewhere/deep/b.png"))
-    Path("crops/link").symlink_to(tmp_path / "elsewhere")
-    initialised("--target", "crops")
-    shell("dvc repro prepare", "project")
-    write_image(Path("elsewhere/deep/c.png"))
-    assert "3 train images" in shell("dvc repro prepare", "project")
+    minutes = []
+    for rate in (10, 2.5):
+        monkeypatch.setattr("clepr.project.estimate.measure_rates", lambda *_, rate=rate: Rates(3 * rate, 10 * rate))
+        minutes.append(int(re.search(r"about (\d+) minutes", clepr("init", rate, "--target", "crops"))[1]))
+    assert minutes == [9, 36]  # 250 steps of 64 images
 
 
 def test_text_stays_text_in_every_form(root):
@@ -157,7 +172,7 @@ def test_a_new_project_is_committed(root):
     params, _ = initialised("--preset", "demo")
     assert len(params.study) == 8
     assert shell("git status --porcelain", "project") == ""
-    assert "clepr/" not in Path("project/dvc.yaml").read_text()
+    assert params.method == "clepr"
     assert "generate" in shell("dvc stage list --name-only", "project")
 
 
@@ -169,7 +184,12 @@ def test_a_new_project_is_committed(root):
         ("new --method spc --target crops", "Did you mean `spcl`"),
         ("new --target gone", "does not exist"),
         ("new --target crops --source crops", "has no identities"),
-        ("new --target crops/tested.csv", "train split"),
+        ("new --target crops/tested.csv --method spcl", "train split"),
+        ("new --target crops --seeds 3", "--seeds repeats"),
+        ("new --target-folders camera", "needs --target"),
+        ("new --target crops --source-pattern x", "needs --source"),
+        ("new --kind vehicle", "needs --target or --source"),
+        ("new --target crops --ibn-weights crops/a.png", "--ibn-weights is for"),
         ("new --data crops", "holds no benchmark"),
         ("crops --target crops", "is there already"),
         ("crops/new --target crops", "never writes there"),

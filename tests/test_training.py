@@ -1,6 +1,5 @@
 import dataclasses
 import json
-import logging
 import os
 import re
 from pathlib import Path
@@ -12,7 +11,6 @@ import torch
 from safetensors.torch import load, load_file
 
 from clepr.common.errors import InputError
-from clepr.common.progress import log
 from clepr.methods.builtin.mmt import Mmt
 from clepr.models.model_file import read_model
 from clepr.project.catalogue import CLUSTERINGS, SPCL_ABLATIONS
@@ -39,6 +37,7 @@ def test_losses_follow_their_stored_trace(method, params, tmp_path):
     assert trace == {term: pytest.approx(values, rel=2e-3) for term, values in stored[method].items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ADAPTING)
 def test_the_targets_identities_and_test_split_never_steer_training(method, params, tmp_path):
     run, target = params(method=method, precision="auto", deterministic=True), synthetic()
@@ -53,6 +52,7 @@ def test_the_targets_identities_and_test_split_never_steer_training(method, para
     assert not torch.equal(other_seed["neck.weight"], load(first)["neck.weight"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", SPCL_ABLATIONS[1:5] + CLUSTERINGS[1:], ids=lambda variant: variant.label)
 def test_each_spcl_ablation_changes_the_training(variant, params, tmp_path):
     target = synthetic(identities=16, shots=4, noise=90)
@@ -83,13 +83,12 @@ def test_teachers_are_the_students_running_average(params, tmp_path, monkeypatch
     torch.testing.assert_close(load_file(folder / "model.safetensors")["neck.weight"], expected.cpu())
 
 
-def test_with_few_labels_the_batch_shrinks_and_the_log_says_so(params, tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr(log, "handlers", [caplog.handler])
-    caplog.set_level(logging.INFO, "clepr")
+def test_with_few_labels_the_batch_shrinks_and_the_log_says_so(params, tmp_path, logged):
     adapted(params(method="mmt", mmt={"clusters": 2}), tmp_path)
-    assert "only 2 labels, so the batch shrinks to 8 images" in caplog.text
+    assert "only 2 labels, so the batch shrinks to 8 images" in logged.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["spcl", "cluster_contrast"])
 @pytest.mark.parametrize(
     ("bad", "found"), [({"radius": 0.03, "k1": 4, "k2": 1, "min_points": 5}, "no cluster"), ({"k1": 60}, "one cluster")]
@@ -132,6 +131,7 @@ ODD_SETS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ADAPTING)
 @pytest.mark.parametrize("odd", ODD_SETS)
 def test_odd_sets_end_in_a_model_or_a_message(method, odd, params, tmp_path):
@@ -149,6 +149,7 @@ def test_odd_sets_end_in_a_model_or_a_message(method, odd, params, tmp_path):
         assert all(tensor.isfinite().all() for tensor in weights.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["source_only", *ADAPTING])
 def test_each_steps_augmentation_networks_and_losses_compile_as_one_graph(method, params, tmp_path, monkeypatch):
     gradients, checked = Trainer.gradients, []

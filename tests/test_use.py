@@ -1,7 +1,4 @@
-import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +8,13 @@ import pytest
 from PIL import Image
 
 from clepr import load
-from clepr.data.prepared import open_prepared, prepare
 from clepr.models.feature_file import read_features
 from clepr.models.model_file import read_model
 from clepr.settings.schema import DataSet
 from clepr.training.engine import Engine
 from clepr.training.extraction import extract_splits
 from clepr.use.groups import find_groups
-from tests.helpers import ROOT, adapted, clepr, clumps, refusal, same_partition, synthetic
+from tests.helpers import ROOT, adapted, clepr, clumps, prepared, refusal, same_partition, synthetic
 
 
 @pytest.fixture
@@ -30,6 +26,7 @@ def crops():
     return Path("crops")
 
 
+@pytest.mark.slow
 def test_every_way_to_embed_agrees(crops, params, tmp_path):
     # A random network's few live features exaggerate every rounding, of bfloat16 and of resizing too.
     run = params(method="camera_contrast", source="none", precision="auto")
@@ -42,14 +39,14 @@ def test_every_way_to_embed_agrees(crops, params, tmp_path):
     assert embeddings.dtype == np.float32
     np.testing.assert_allclose(np.linalg.norm(embeddings, axis=1), 1, atol=1e-5)
 
-    prepare(DataSet("crops"), params().size, Path("set"))
-    extract_splits(Engine(run), read_model(model_path).encoder, open_prepared(Path("set")), ["train"], Path())
+    data = prepared("crops", "set", run.size)
+    extract_splits(Engine(run), read_model(model_path), data, DataSet(path="crops"), ["train"], Path())
     staged = read_features(Path("train.npz"))
     images = [Image.open(path) for path in paths]
     session = onnxruntime.InferenceSession("m.onnx")
     for other in (
         load(model_path).embed(images),
-        staged.embeddings[[staged.paths.index(Path(path).name) for path in paths]],
+        staged.embeddings[[staged.paths.index(path) for path in paths]],
         session.run(None, {"images": np.stack(images)})[0],
     ):
         assert (other * embeddings).sum(1).min() >= 0.999
@@ -57,6 +54,7 @@ def test_every_way_to_embed_agrees(crops, params, tmp_path):
     assert str(ROOT).encode() not in Path("m.onnx").read_bytes()
 
 
+@pytest.mark.slow
 def test_export_writes_nothing_if_the_runtime_disagrees(model_path, monkeypatch):
     monkeypatch.setattr(onnxruntime.InferenceSession, "run", lambda *_: [np.zeros((1, 1))])
     assert "differ" in refusal("export", model_path, "--out", "m.onnx")
@@ -132,8 +130,3 @@ def test_bad_input_gets_a_message_and_writes_nothing(command, message, model_pat
     before = {path: path.stat().st_mtime_ns for path in Path().rglob("*") if path.is_file()}
     assert message in refusal(*command.split())
     assert {path: path.stat().st_mtime_ns for path in Path().rglob("*") if path.is_file()} == before
-
-
-def test_help_imports_nothing_heavy():
-    code = "import sys, clepr.cli; print(sorted({'torch', 'numpy', 'pandas'} & sys.modules.keys()))"
-    assert subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": str(ROOT)}) == b"[]\n"

@@ -41,7 +41,9 @@ def read_csv_set(path: Path, with_splits: bool = True) -> Listing:
         raise InputError(listing(f"{path} names {len(missing)} files that do not exist", missing))
     used = [row for (_, split), row in sorted(rows.items()) if split not in UNUSED_SPLITS]
     if len(used) < len(rows):
-        found.warnings.append(f"Left out, {len(rows) - len(used):,} images for validation: no split picks an epoch.")
+        found.warnings.append(
+            f"Images for validation are left out ({len(rows) - len(used):,}): nothing picks an epoch."
+        )
     found.table = table_of(used)
     return found
 

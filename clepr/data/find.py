@@ -5,7 +5,7 @@ from pathlib import Path
 from clepr.common.errors import InputError, listing, within
 from clepr.data.benchmarks import benchmark_folders, market_times, recognise
 from clepr.data.csv_set import read_csv_set
-from clepr.data.folder_set import drop_junk, read_folder
+from clepr.data.folder_set import read_folder
 from clepr.data.list_layouts import read_lists
 from clepr.data.listing import Listing, settle_test_split, split_counts, tidy
 from clepr.data.patterns import apply_camera_pattern, apply_pattern, compiled
@@ -22,8 +22,6 @@ def find_set(data_set: DataSet) -> Listing:
     with within(str(path)):
         if data_set.camera_pattern:
             apply_camera_pattern(found, data_set.camera_pattern)
-        if found.layout != "csv":
-            drop_junk(found)
         tidy(found)
     if found.table.empty:
         raise InputError(" ".join([f"No image of {path} is left.", *found.notes, *found.warnings]))

@@ -41,19 +41,21 @@ def read_folder(root: Path, folders: str | None = None, pattern: str | None = No
     if pattern:
         _keep_matching_classes(found, levels, pattern)
         apply_pattern(found, pattern)
-        found.notes += [described(level, "split") for level in levels if level.depth == depth]
-    else:
-        found.notes += [described(level, meanings.get(level.depth)) for level in levels]
-    if mixed := _mixed_classes(levels_of(_folders(found), depth)):
+    _drop_junk(found)
+    levels = levels_of(_folders(found), depth)  # of what is left
+    found.notes += [
+        described(each, meanings.get(each.depth)) for each in levels if not pattern or each.depth in meanings
+    ]
+    if mixed := _mixed_classes(levels):
         found.warnings.append(
             f"Folders at {mixed} look like {CLASSES}, and one model cannot serve them all. Name the folder of one."
         )
     return found
 
 
-def drop_junk(found: Listing) -> None:
+def _drop_junk(found: Listing) -> None:
     if (is_junk := found.table.identity == JUNK).any():
-        found.notes.append(f"The {is_junk.sum():,} images of identity {JUNK} are junk, and are left out.")
+        found.notes.append(f"Images of identity {JUNK} are junk, and are left out ({is_junk.sum():,}).")
         _keep(found, ~is_junk)
 
 
@@ -73,7 +75,7 @@ def _read_splits(found: Listing, depth: int) -> None:
     names = {place: place.rpartition("/")[2].lower() for place in places.unique()}
     table["split"] = text_column([SPLIT_NAMES.get(names[place], "") for place in places], table)
     if beside := list(places[table.split == ""].unique()):
-        found.warnings.append(left_out("folders or images beside the split folders", beside))
+        found.warnings.append(left_out("Folders and images beside the split folders", beside))
         _keep(found, table.split != "")
     layouts = (layout for name, layout in LAYOUTS.items() if name in names.values())
     found.layout = next(layouts, "split_folders" if found.layout == "folder" else found.layout)
@@ -90,7 +92,7 @@ def _read_market_names(found: Listing) -> None:
         table[column] = text_column([str(int(match[group])) if match else "" for match in matches], table)
     found.notes.append("The files' names start with the identity and the camera, as Market-1501's do.")
     if misnamed:
-        found.warnings.append(left_out("images whose names do not start as the others do, as in 0002_c1", misnamed))
+        found.warnings.append(left_out("Images whose names do not start as the others do, as in 0002_c1,", misnamed))
         _keep(found, table.identity != "")
 
 
@@ -116,5 +118,5 @@ def _keep_matching_classes(found: Listing, levels: list[Level], pattern: str) ->
         classes = text_column(["/".join(path.split("/")[mixed.depth : mixed.depth + 1]) for path in table.path], table)
         chosen = set(classes[[bool(search(path)) for path in table.path]])
         if chosen and (others := sorted(set(mixed.names) - chosen)):
-            found.warnings.append(left_out("classes that the pattern does not match", others))
+            found.warnings.append(left_out("Classes that the pattern does not match", others))
             _keep(found, ~classes.isin(others))

@@ -37,7 +37,7 @@ class Level:
 
 def levels_of(folders: Folders, splits_at: int | None) -> list[Level]:
     levels = []
-    for depth in range(max(map(len, folders))):
+    for depth in range(max(map(len, folders), default=0)):
         names = sorted({parts[depth] for parts in folders if len(parts) > depth})
         levels.append(Level(depth, names, "splits" if depth == splits_at else _looks(names)))
     return levels
@@ -56,7 +56,7 @@ def split_depth(folders: Folders) -> int | None:
 
     One such name is no split unless it is `train`, with most of the images beside it.
     """
-    for depth in range(max(map(len, folders))):
+    for depth in range(max(map(len, folders), default=0)):
         below: dict[tuple[str, ...], Counter[str | None]] = defaultdict(Counter)
         for parts, images in folders.items():
             below[parts[:depth]][SPLIT_NAMES.get(parts[depth].lower()) if len(parts) > depth else None] += images
@@ -100,5 +100,5 @@ def described(level: Level, meaning: str | None) -> str:
     if meaning:
         taken = f"{count:,} {meaning if count == 1 else {'identity': 'identities'}.get(meaning, meaning + 's')}"
         return f"Folders at {level} are taken as {taken}."
-    guess = f" They look like {level.looks}." if level.looks and count > 1 else ""
+    guess = f" They look like {level.looks}." if level.looks not in (None, "numbers") and count > 1 else ""
     return f"Folders at {level} are given no meaning.{guess}"

@@ -89,7 +89,7 @@ def settle_test_split(found: Listing) -> None:
         table.loc[is_test, "split"] = missing[0]
     elif is_test.any() and not missing:
         found.table = table[~is_test].reset_index(drop=True)
-        found.warnings.append(f"Left out, the {is_test.sum():,} images of `test`: there is a query and a gallery too.")
+        found.warnings.append(f"Beside a query and a gallery, the images of `test` are left out ({is_test.sum():,}).")
 
 
 def split_counts(table: pd.DataFrame) -> dict[str, dict[str, Any]]:

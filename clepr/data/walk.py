@@ -61,9 +61,9 @@ def walk(folder: Path) -> tuple[list[str], list[str]]:
             elif entry.name.lower().endswith(FOREIGN):
                 foreign.append(name)
     passed_over = {
-        "images in a format that cannot be read (save them as JPEG or PNG)": foreign,
-        "links that lead nowhere": dangling,
-        "links to a folder that is read already, or that lies above": repeated,
+        "Images in a format that cannot be read, until they are saved as JPEG or PNG,": foreign,
+        "Links that lead nowhere": dangling,
+        "Links to a folder that is read already, or that lies above,": repeated,
     }
     warnings = [left_out(what, names) for what, names in passed_over.items() if names]
     if not images:
@@ -72,4 +72,4 @@ def walk(folder: Path) -> tuple[list[str], list[str]]:
 
 
 def left_out(what: str, names: list[str]) -> str:
-    return f"Left out, {len(names):,} {what}: {some(sorted(names))}."
+    return f"{what} are left out ({len(names):,}): {some(sorted(names))}."

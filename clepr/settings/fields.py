@@ -55,7 +55,8 @@ class Section(BaseModel):
             elif self.model_extra is not None and (key in merged or isinstance(value, Mapping)):
                 merged[key] = merged.get(key, {}) | _mapping(value, key)
             else:
-                raise InputError(f"`{prefix}{key}` is not a setting. {suggestion(key, merged)}")
+                block = "" if self.model_extra is None else " A method's block must hold `key: value` lines."
+                raise InputError(f"`{prefix}{key}` is not a setting. {suggestion(key, merged)}{block}")
         try:
             return self.model_validate(merged)
         except ValidationError as error:

@@ -71,8 +71,8 @@ def features_of(model: Model, source: Source) -> tuple[StoredFeatures, list[str]
         raise UnreadableImages(left_out[:PRINTED_FAULTS], len(paths), len(faults))
     features = StoredFeatures.of(dict(source.items()) | {"hash": hashes}, paths, embeddings, model.fingerprint)
     if faults:
-        first = f", the first {PRINTED_FAULTS} of them" if len(faults) > PRINTED_FAULTS else ""
-        heading = f"Left out, {len(faults):,} of {len(paths):,} images that cannot be read{first}"
+        first = f", of which these are the first {PRINTED_FAULTS}" if len(faults) > PRINTED_FAULTS else ""
+        heading = f"Images that cannot be read are left out ({len(faults):,} of {len(paths):,}{first})"
         log.warning(listing(heading, left_out[:PRINTED_FAULTS]))
         features = features[np.setdiff1d(np.arange(len(paths)), list(faults))]
     return features, left_out
