@@ -1,4 +1,4 @@
-# clepr's pipeline 4da421b4. `clepr upgrade` writes this file anew.
+# clepr's pipeline 98812e78. `clepr upgrade` writes this file anew.
 # Settings are in params.yaml. `survey` writes a stamp of each stage's code, settings and files to data/inputs,
 # so a stage runs again exactly when one of them has changed.
 # Outputs with `cache: false` under data/ and plots/ are personal data: git, `dvc push` and `dvc pull` skip them.
@@ -141,18 +141,34 @@ stages:
       outs:
         - data/pretrained/study/${item}
 
-  study:
+  study_train:
     foreach: ${study}
     do:
-      cmd: python -m clepr.stages.study ${key}
+      cmd: python -m clepr.stages.study ${key} --no-score
       params: ["study.${key}", "${item.method}", "network", "pretrain", "curve_images", "precision", "deterministic", "compile"]
       deps:
-        - data/inputs/study@${key}
+        - data/inputs/study_train@${key}
         - data/prepared/${item.source}
         - data/prepared/${item.target}
         - data/pretrained/study/${item.source}
       outs:
-        - data/runs/study/${key}: {cache: false, push: false}
+        - data/runs/study/${key}/model.safetensors
+        - data/runs/study/${key}/training
+
+  study:
+    foreach: ${study}
+    do:
+      cmd: python -m clepr.stages.study ${key} --no-train
+      params: ["study.${key}", "precision", "deterministic"]
+      deps:
+        - data/inputs/study@${key}
+        - data/prepared/${item.source}
+        - data/prepared/${item.target}
+        - data/runs/study/${key}/model.safetensors
+        - data/runs/study/${key}/training
+      outs:
+        - data/runs/study/${key}/features: {cache: false, push: false}
+        - data/runs/study/${key}/result.json
       metrics:
         - metrics/study/${key}.json: {cache: false}
 

@@ -21,7 +21,7 @@ from benchmarks.journal import Journal
 from benchmarks.toy import toy_inputs
 from clepr.common.code import PACKAGE
 from clepr.common.command import command
-from clepr.common.errors import InputError
+from clepr.common.errors import InputError, within
 from clepr.common.files import file_hash
 from clepr.common.hardware import best_device, describe, gpu_problem, training_dtype, wait_for
 from clepr.data.find import find_set
@@ -67,7 +67,8 @@ def _check_inputs(params: Params, market: Path | None, may_download: bool) -> No
     if market and find_set(DataSet(path=str(market))).benchmark != "Market1501":
         raise InputError(f"{market} is not Market-1501: `clepr inspect` shows what it holds.")
     if params.network.weights or (market and may_download):
-        imagenet_encoder(params.network, params.size.person)
+        with within("--weights"):
+            imagenet_encoder(params.network, params.size.person)
 
 
 def _run_all(params: Params, market: Path | None, folder: Path, test_options: list[str]) -> None:

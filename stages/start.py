@@ -23,7 +23,7 @@ def run_stage(function: Callable[..., None]) -> None:
 def stage_params() -> Params:
     """Read params.yaml. Under DVC, stamp the stage anew: the file may have been edited since `survey` ran."""
     params = read_params(paths.PARAMS)
-    if is_stamped() and (address := os.environ["DVC_STAGE"]) in stage_addresses(params):
+    if is_stamped() and (address := os.environ["DVC_STAGE"].rpartition(":")[2]) in stage_addresses(params):
         stamp_stage(address, params)
     if paths.PIPELINE.exists() and pipeline_mark() not in paths.PIPELINE.read_text("utf-8"):
         log.warning("This project's dvc.yaml is from another release, and can miss changes. Run `clepr upgrade`.")

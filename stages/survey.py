@@ -19,7 +19,7 @@ def survey() -> None:
     for name, data_set in params.all_sets.items():
         stamp_set(name, data_set)
     for path in _leftovers(params):
-        log.info(f"Removing {path}, which params.yaml no longer lists. DVC's cache keeps a copy.")
+        log.info(f"Removing {path}, which params.yaml no longer lists. DVC's cache keeps its models.")
         if path.is_dir():
             shutil.rmtree(path)
         else:
@@ -29,7 +29,7 @@ def survey() -> None:
 def _leftovers(params: Params) -> list[Path]:
     """Outputs of stages that are gone. Only what a stage wrote has these files in it."""
     listed = [
-        (paths.STUDY, "*/result.json", params.study),
+        (paths.STUDY, "*/model.safetensors", params.study),
         (paths.STUDY_PRETRAINED, "*/network1.safetensors", params.study_sources),
         (paths.PREPARED, "*/manifest.csv", [*params.all_sets, NO_SOURCE]),
     ]

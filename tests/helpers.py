@@ -165,7 +165,8 @@ def refusal(*arguments):
 
 def environment(**extra):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    return os.environ | {"PATH": path, "CUDA_VISIBLE_DEVICES": ""} | extra
+    # Hundreds of processes start, and without bytecode each would compile the library anew.
+    return os.environ | {"PATH": path, "CUDA_VISIBLE_DEVICES": "", "PYTHONDONTWRITEBYTECODE": ""} | extra
 
 
 def shell(command, folder, check=True, **extra):

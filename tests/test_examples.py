@@ -91,7 +91,8 @@ def test_the_docs_own_method_gets_settings_experiments_curves_and_a_row(site, in
     params.write_text(params.read_text("utf-8").replace("method: camera_contrast", "method: prototypes"), "utf-8")
     assert "Added the settings of prototypes" in installed("dvc repro check", project)
     assert "  temperature: 0.05 " in params.read_text("utf-8").partition("\nprototypes:")[2]
-    edit_params(project, lambda params: params.overlay({"prototypes": SHORT | {"neighbours": 6}}))
+    values = yaml.safe_load(params.read_bytes())
+    params.write_text(yaml.safe_dump(values | {"prototypes": values["prototypes"] | SHORT | {"neighbours": 6}}))
     (example,) = blocks("docs/new-methods.md", "sh")
     installed(example.replace("dvc repro\n", ""), project)
     assert "Prototypes" in (project / "metrics/tables/runs.md").read_text("utf-8")

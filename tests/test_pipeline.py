@@ -1,6 +1,8 @@
 """The checkout's pipeline under real DVC, with a tiny network."""
 
 import json
+import multiprocessing
+import os
 import re
 import shutil
 import socket
@@ -12,15 +14,19 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from clepr.common import code
+from clepr.methods import files
 from clepr.methods.files import built_in_names
 from clepr.models.model_file import read_model
+from clepr.project import stamps as stamping
+from clepr.settings.params import read_params
 from clepr.settings.schema import Params
 from tests.helpers import ROOT, clepr, commit, copy_checkout, edit_params, environment, shell, shrunk, stages_run, stale
 
 pytestmark = pytest.mark.slow
 STUDY = {"one": {"method": "p2lr", "source": "day", "target": "dusk"}}
 MAIN = {"pretrain", "finetune"}
-TRAINING = MAIN | {"study_pretrain@day", "study@one"}
+TRAINING = MAIN | {"study_pretrain@day", "study_train@one"}
 EXTRACTING = {"extract", "extract_before"}
 READING_ALL = {"check", "tables", "figures", "report"}
 # For each top-level setting, a change and the stages that must notice it themselves.
@@ -35,8 +41,8 @@ READERS = {
     "demo": ({"shots": 4}, {"generate"}),
     "size": ({"person": [48, 24]}, {"prepare@day", "prepare@dusk", "prepare_none"}),
     "network": ({"last_stride": 2}, TRAINING | {"extract_before"}),
-    "precision": ("auto", TRAINING | EXTRACTING),
-    "deterministic": (True, TRAINING | EXTRACTING),
+    "precision": ("auto", TRAINING | EXTRACTING | {"study@one"}),
+    "deterministic": (True, TRAINING | EXTRACTING | {"study@one"}),
     "compile": (False, TRAINING),
     "curve_images": (5, TRAINING),
     "processes": (2, set()),
@@ -44,11 +50,11 @@ READERS = {
     "address": ("localhost:1", set()),
     "pretrain": ({"lr": 0.1}, TRAINING),
     "clepr": ({"lr": 0.1}, {"finetune"}),
-    "p2lr": ({"lr": 0.1}, {"study@one"}),
+    "p2lr": ({"lr": 0.1}, {"study_train@one"}),
     **{name: ({"lr": 0.1}, set()) for name in ("mmt", "spcl", "cluster_contrast", "camera_contrast")},
     "source_only": ({"target_statistics": True}, set()),
     "study_sources": (["day", "none"], {"study_pretrain@none"}),
-    "study": ({"one": STUDY["one"] | {"seed": 3}}, {"study@one", "tsne"}),
+    "study": ({"one": STUDY["one"] | {"seed": 3}}, {"study_train@one", "study@one", "tsne"}),
 }
 WITNESS = """
 import pathlib, torch.distributed as group
@@ -82,6 +88,31 @@ def change(folder, **values):
     edit_params(folder, lambda params: params.overlay(values))
 
 
+def restamped(folder):
+    """The stages whose stamps change. Each call forks, so that nothing is remembered of the files."""
+
+    def stamps():
+        return {
+            (path.name, path.read_bytes()) for path in (folder / "data/inputs").glob("*") if "images@" not in path.name
+        }
+
+    def survey():
+        os.chdir(folder)
+        code.PACKAGE = stamping.PACKAGE = folder / "clepr"
+        files.BUILT_IN = folder / "clepr/methods/builtin"
+        for remembered in (code._imports, code._file_of, code._file_digest):
+            remembered.cache_clear()
+        params = read_params(Path("params.yaml"))
+        for address in stamping.stage_addresses(params):
+            stamping.stamp_stage(address, params)
+
+    before, process = stamps(), multiprocessing.get_context("fork").Process(target=survey)
+    process.start()
+    process.join()
+    assert process.exitcode == 0
+    return {name for name, _ in stamps() - before}
+
+
 def test_a_second_repro_runs_nothing(built):
     assert not stages_run(shell("dvc repro", built))
     assert "data/runs/main/model.safetensors" in shell(
@@ -111,8 +142,11 @@ def test_each_setting_invalidates_the_stages_that_use_it_and_no_others(project):
     assert not stale(project)
     for name, (value, readers) in READERS.items():
         change(project, **{name: value})
-        assert stale(project) == readers | READING_ALL, name
+        assert restamped(project) == readers | READING_ALL, name
+        if name in ("method", "sets", "study"):  # DVC takes seconds to say the same
+            assert stale(project) == readers | READING_ALL, name
         (project / "params.yaml").write_bytes(original)
+        restamped(project)
 
 
 @pytest.mark.parametrize(
@@ -120,8 +154,8 @@ def test_each_setting_invalidates_the_stages_that_use_it_and_no_others(project):
     [
         ("clepr/methods/builtin/spcl.py", READING_ALL),
         ("clepr/methods/builtin/clepr.py", READING_ALL | {"finetune"}),
-        ("clepr/methods/builtin/mmt.py", READING_ALL | {"finetune", "study@one"}),
-        ("clepr/training/loop.py", TRAINING | EXTRACTING),
+        ("clepr/methods/builtin/mmt.py", READING_ALL | {"finetune", "study_train@one"}),
+        ("clepr/training/loop.py", TRAINING | EXTRACTING | {"study@one"}),
         ("clepr/data/csv_set.py", {"prepare@day", "prepare@dusk", "prepare_none"}),
         ("clepr/report/style.py", {"figures", "tsne"}),
         ("clepr/report/page.html", {"report"}),
@@ -133,10 +167,10 @@ def test_a_change_to_code_reruns_the_stages_that_run_it_and_no_others(built, fil
     original = (built / file).read_bytes()
     (built / file).write_bytes(original + b"# a comment\n")
     try:
-        assert stale(built) == stages
+        assert restamped(built) == stages
     finally:
         (built / file).write_bytes(original)
-        shell("python -m clepr.stages.survey", built)
+        restamped(built)
 
 
 def test_a_renamed_study_run_leaves_nothing_behind(project):
@@ -144,7 +178,7 @@ def test_a_renamed_study_run_leaves_nothing_behind(project):
     shell("dvc repro survey", project)
     assert not list(project.glob("metrics/study/*")) + list(project.glob("data/runs/study/*/"))
     change(project, study=STUDY)
-    assert "study@one" not in stages_run(shell("dvc repro study", project))  # DVC's cache had it
+    assert "study_train@one" not in stages_run(shell("dvc repro study", project))  # DVC's cache had it
     assert (project / "metrics/study/one.json").exists()
     assert {path.stem for path in project.glob("metrics/tables/*")} == {"runs", "clepr_3_data_sets", "clepr_5_methods"}
 
@@ -223,14 +257,12 @@ def test_the_report_holds_every_figure_and_asks_for_nothing(built):
     assert f"{json.loads((built / 'metrics/scores.json').read_text())['mAP']:.1f}" in page
 
 
-def test_a_study_run_stopped_after_its_training_trains_nothing_again(project):
+def test_a_study_run_stopped_after_its_own_pretraining_does_not_repeat_that(project):
     change(project, study={"one": STUDY["one"] | {"pretrain": {"lr": 0.001}}})
-    shutil.rmtree(project / "metrics/study")
-    (project / "metrics/study").touch()  # so that the scores cannot be written
+    (project / "data/runs/study/one/model.safetensors").unlink()
+    (project / "data/runs/study/one/model.safetensors").mkdir()  # so that the model cannot be written
     assert "Cannot write" in shell("python -m clepr.stages.study one", project, check=False)
-    (project / "metrics/study").unlink()
-    output = shell("dvc repro study", project)
-    assert output.count("resuming after epoch 2 of 2") == 3
+    assert shell("dvc repro study_train", project).count("resuming after epoch 2 of 2") == 3
     assert not list((project / "data/resume").glob("*/*"))
 
 

@@ -16,7 +16,7 @@ README = """\
     dvc metrics diff        # compare with the last commit
 
 The model is `data/runs/main/model.safetensors`, and the scores are in `metrics/scores.json`.
-`data/`, `plots/` and `.dvc/cache/` hold copies of your images: see clepr's page on responsible use.
+`data/` and `plots/` hold copies of your images: see clepr's page on responsible use.
 """
 GITIGNORE = """\
 # Images, embeddings, lists of files and models are heavy, and personal data.
@@ -30,6 +30,7 @@ GITIGNORE = """\
 *.pdf
 *.onnx
 *.safetensors
+footage.json
 !/plots/curves.csv
 !/metrics/tables/*.csv
 *.old

@@ -24,6 +24,7 @@ MODULES = {
     "prepare_none": "prepare",
     "extract_before": "extract",
     "study_pretrain": "pretrain",
+    "study_train": "study",
 }
 WRITES_PATHS = ("extract", "extract_before", "study")  # feature files say where the images are
 _weights_hash = cache(file_hash)
@@ -32,13 +33,13 @@ _weights_hash = cache(file_hash)
 def stage_addresses(params: Params) -> list[str]:
     """As DVC names them, such as `pretrain` and `prepare@market`."""
     keys: dict[str, Iterable[str]] = {"prepare": params.sets, "prepare_csv": params.csv_sets}
-    keys |= {"study_pretrain": params.study_sources, "study": params.study}
+    keys |= {"study_pretrain": params.study_sources, "study_train": params.study, "study": params.study}
     return [stage for stage in READS if stage not in keys] + [f"{stage}@{key}" for stage in keys for key in keys[stage]]
 
 
 def stamp_stage(address: str, params: Params) -> None:
     stage, _, key = address.partition("@")
-    run, reads = study_run(params, key) if stage == "study" else params, READS[stage]
+    run, reads = study_run(params, key) if "study.${key}" in READS[stage] else params, READS[stage]
     code = [PACKAGE / "stages" / f"{MODULES.get(stage, stage)}.py"]
     values = params.model_dump(mode="json")
     if reads == EVERYTHING:

@@ -12,7 +12,7 @@ from clepr.training.engine import Engine
 from clepr.training.preflight import announce_embedding
 
 TEST_SPLITS = ("query", "gallery")
-IMAGES_WORTH_AN_ESTIMATE = 5000
+PIXELS_WORTH_AN_ESTIMATE = 2**24
 
 
 def extract_splits(
@@ -21,7 +21,8 @@ def extract_splits(
     """`origin` says where the images are now, so that the files can be opened from anywhere."""
     folder.mkdir(parents=True, exist_ok=True)
     parts = {name: split for name in splits if len(split := data.split(name))}
-    if (count := sum(map(len, parts.values()))) >= IMAGES_WORTH_AN_ESTIMATE:
+    count = sum(map(len, parts.values()))
+    if count * data.size[0] * data.size[1] >= PIXELS_WORTH_AN_ESTIMATE:
         announce_embedding(engine, model.encoder.architecture, count)
     for name, split in parts.items():
         embeddings = engine.embed(model.encoder, engine.images(split), exact=model.needs_float32).cpu().numpy()

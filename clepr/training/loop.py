@@ -65,7 +65,8 @@ class Trainer:
         curves: list[Row] = []
         if state:
             for name, part in parts.items():
-                part.load_state_dict(state.pop(name))
+                if saved := state.pop(name):  # a card with bfloat16 leaves nothing for the scaler
+                    part.load_state_dict(saved)
             curves, self.saved_epochs = state["curves"], len(state["curves"])
             log.info(f"{self.title}: resuming after epoch {len(curves)} of {epochs}")
         start, first = time.monotonic(), len(curves)
