@@ -32,7 +32,10 @@ from clepr.settings.schema import DataSet, Params
 ROOT = Path(__file__).parents[1]
 WHOLE_RUNS = ("camera_contrast", "spcl")
 TESTS_TABLE = "## Tests\n\n| | result |\n|---|---|"
-STEPS_TABLE = "## Steps\n\n| method | fast path | ms a step | images a second | peak GiB | planned GiB |\n|---|---|---|---|---|---|"
+STEPS_TABLE = (
+    "## Steps\n\n| method | fast path | ms a step | images a second | peak GiB | planned GiB |\n"
+    "|---|---|---|---|---|---|"
+)
 RUNS_TABLE = "## Whole runs\n\n| method | mAP | rank-1 | published mAP | minutes | note |\n|---|---|---|---|---|---|"
 
 

@@ -65,14 +65,14 @@ class Journal:
                 clock["seconds"] = time.monotonic() - start
                 self._save()
 
-        keeper = threading.Thread(target=keep_time, daemon=True)
-        keeper.start()
+        thread = threading.Thread(target=keep_time, daemon=True)
+        thread.start()
         try:
             yield
             clock["done"] = True
         finally:
             ended.set()
-            keeper.join()
+            thread.join()
 
     def _save(self) -> None:
         write_json(self._file, self._state)
