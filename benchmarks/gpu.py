@@ -91,15 +91,16 @@ def _run_all(params: Params, market: Path | None, folder: Path, test_options: li
         )
         key = f"run {name} {file_hash(params.network.weights or '')[:8]}".strip()
         parts.append(Part(key, RUNS_TABLE, partial(_whole_run, run, journal, key)))
-    for part in parts:
-        if not journal.has(part.name):
+    failed_before = journal.failures()
+    for part in sorted(parts, key=lambda part: part.name in failed_before):  # these are tried again, last
+        if not journal.has(part.name) or part.name in failed_before:
             _measure(part, journal, device)
         journal.show(part.name)
     if not market:
         print("\nThe whole runs need --market.")
     print(f"\nThis is saved as {journal.page}.")
     if failed := journal.failures():
-        raise InputError(f"These failed: {', '.join(failed)}. To try them again, delete {journal.folder}.")
+        raise InputError(f"These failed: {', '.join(failed)}. The same command tries them again.")
 
 
 def _measure(part: Part, journal: Journal, device: torch.device) -> None:

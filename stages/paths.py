@@ -7,6 +7,7 @@ from clepr.settings.schema import Params
 
 PARAMS = Path("params.yaml")
 PIPELINE = Path("dvc.yaml")
+LOCK = Path("dvc.lock")
 CHECKED = Path("data/checked")
 PREPARED = Path("data/prepared")
 PRETRAINED = Path("data/pretrained/main")

@@ -1,10 +1,14 @@
 import shutil
 from pathlib import Path
 
+import yaml
+
 from clepr.common.progress import log
 from clepr.methods.files import check_method_names
+from clepr.project.pipeline import READS
 from clepr.project.stamps import stage_addresses, stamp_stage
-from clepr.settings.schema import NO_SOURCE, Params
+from clepr.settings.params import YAML_LOADER
+from clepr.settings.schema import Params
 from clepr.stages import paths
 from clepr.stages.sets import stamp_set
 from clepr.stages.start import run_stage, stage_params
@@ -23,18 +27,24 @@ def survey() -> None:
         if path.is_dir():
             shutil.rmtree(path)
         else:
-            path.unlink()
+            path.unlink(missing_ok=True)
+        if path.parent.parent == paths.STUDY and not any(path.parent.iterdir()):
+            path.parent.rmdir()
 
 
 def _leftovers(params: Params) -> list[Path]:
-    """Outputs of stages that are gone. Only what a stage wrote has these files in it."""
-    listed = [
-        (paths.STUDY, "*/model.safetensors", params.study),
-        (paths.STUDY_PRETRAINED, "*/network1.safetensors", params.study_sources),
-        (paths.PREPARED, "*/manifest.csv", [*params.all_sets, NO_SOURCE]),
+    """What dvc.lock lists as outputs of sets and runs that are gone. Nothing else is ours to remove."""
+    lock = yaml.load(paths.LOCK.read_bytes(), YAML_LOADER) if paths.LOCK.exists() else {}
+    listed = stage_addresses(params)
+    gone, kept = set[Path](), set[Path]()
+    for address, stage in (lock or {}).get("stages", {}).items():
+        is_gone = address.partition("@")[0] in READS and address not in listed
+        (gone if is_gone else kept).update(Path(out["path"]) for out in stage.get("outs", []))
+    outputs = sorted(gone - kept)
+    homes = (paths.PREPARED, paths.STUDY_PRETRAINED, paths.STUDY, paths.STUDY_SCORES)
+    return [
+        path for path in outputs if path.exists() and any(home.resolve() in path.resolve().parents for home in homes)
     ]
-    folders = [file.parent for home, mark, names in listed for file in home.glob(mark) if file.parent.name not in names]
-    return folders + [file for file in paths.STUDY_SCORES.glob("*.json") if file.stem not in params.study]
 
 
 if __name__ == "__main__":

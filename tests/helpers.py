@@ -92,7 +92,7 @@ def synthetic(identities=10, shots=6, cameras=2, tested=4, seed=0, noise=20, siz
     manifest = pd.DataFrame(rows, columns=["path", "identity", "camera", "split"])
     pixels = blobs(rng, identities + tested, size)[manifest.identity.to_numpy(int)]
     pixels = (pixels + rng.normal(0, noise, pixels.shape)).clip(0, 255).astype(np.uint8)
-    manifest = manifest.astype(str).assign(track="", time="", hash=manifest.path)
+    manifest = manifest.astype(str).assign(track="", time="", hash=manifest.path, picture=manifest.path)
     layout = "folder" if rows else "none"
     about = {"layout": layout, "kind": "person", "benchmark": None, "published": None, "differences": []}
     return Prepared(manifest, pixels, about | {"splits": split_counts(manifest)})

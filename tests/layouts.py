@@ -2,18 +2,25 @@
 
 from itertools import count, product
 
-from tests.helpers import write_image
+import numpy as np
+from PIL import Image
+
+from tests.helpers import SIZE, blobs
 
 SEEDS = count()
 SPLITS = ((range(1, 9), range(3)), (range(9, 13), range(1)), (range(9, 13), range(1, 3)))
 
 
+def write_shot(path, who):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pixels = blobs(np.random.default_rng(100 * who), 1)[0] + np.random.default_rng(next(SEEDS)).normal(0, 8, (*SIZE, 3))
+    Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path)
+
+
 def named(root, folders, cameras=(1, 2), name="{0:04d}_c{1}s1_{2:06d}_00.jpg"):
     for folder, (people, shots) in zip(folders, SPLITS, strict=False):
         for who, camera, shot in product(people, cameras, shots):
-            write_image(root / folder / name.format(who, camera, shot), 100 * who)
-            with (root / folder / name.format(who, camera, shot)).open("ab") as file:
-                file.write(str(next(SEEDS)).encode())  # so that no two files are equal
+            write_shot(root / folder / name.format(who, camera, shot), who)
     return root
 
 
@@ -39,7 +46,7 @@ def msmt17(root, folders=("train", "test")):
         lines = []
         for who, camera, shot in product(people, (1, 15), shots):
             path = f"{who:04d}/{who:04d}_{shot:03d}_{camera:02d}_0303morning_0015_0.jpg"
-            write_image(root / folder / path, 100 * who)
+            write_shot(root / folder / path, who)
             lines.append(f"{path} {who}\r\n")
         (root / f"list_{name}.txt").write_text("".join(lines), "utf-8-sig", newline="")
     return root
@@ -50,8 +57,7 @@ def vehicleid(root):
     for name, people in (("train_list", range(8)), ("test_list_800", range(8, 12))):
         names = {f"{6 * who + shot:07d}": who for who in people for shot in range(6)}
         for image, who in names.items():
-            with write_image(root / "image" / f"{image}.jpg", 100 * who).open("ab") as file:
-                file.write(image.encode())
+            write_shot(root / "image" / f"{image}.jpg", who)
         (root / "train_test_split" / f"{name}.txt").write_text("".join(f"{k} {v}\n" for k, v in names.items()))
     return root
 

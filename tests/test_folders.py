@@ -35,7 +35,7 @@ def random_set(rng):
             "name": f"{number}.jpg",
             "identity": person,
             "camera": camera,
-            "track": str(5 * people.index(person) + 1),
+            "track": str(number),
             "time": f"2024-05-0{rng.randint(1, 3)}T10-00-{number % 60:02d}",
             "split": "train" if people.index(person) < 2 else ("query", "gallery")[shot],
         }
@@ -105,8 +105,8 @@ def test_each_csv_form_gives_the_set_or_the_line_that_is_wrong(seed):
     assert by_name(listed("set.csv").table) == expected(images, KNOWN)
 
     lines = [",".join(cell.replace("\n", " ") for cell in row) for row in [columns, *rows]]
-    first, column = rng.randrange(1, len(lines) - 2), rng.randrange(len(columns))
-    for line in {first, rng.choice([first, first + 1, first + 2])}:  # one stray quote, or two that pair up
+    first, column = rng.choice([1, 5, len(lines) - 3, len(lines) - 1]), rng.randrange(len(columns))
+    for line in {first, min(first + rng.randrange(3), len(lines) - 1)}:  # one stray quote, or two that pair up
         cells = lines[line].split(",")
         cells[column] = f'"{cells[column]}'
         lines[line] = ",".join(cells)
@@ -161,6 +161,39 @@ def test_what_lies_beside_split_folders_is_left_out_and_named():
 def test_a_stray_split_folder_does_not_hide_the_set(stray):
     touch(*(f"set/door/{number}.jpg" for number in range(4)), f"set/{stray}")
     assert listed("set").table.split.tolist() == [""] * 5
+
+
+@pytest.mark.parametrize(
+    ("images", "splits"),
+    [
+        ({"train": 2, "test": 1, "unlabelled": 9}, {"": 12}),
+        ({"train": 9, "platform": 2, "gate": 2}, {"": 13}),
+        ({"train": 2, "val": 9}, {"train": 2}),
+        ({"train": 2, "test/query": 3, "test/gallery": 4}, {"train": 2, "query": 3, "gallery": 4}),
+        (
+            {"m/bounding_box_train": 1, "m/query": 1, "m/image_test": 1, "other": 9},
+            {"train": 1, "query": 1, "gallery": 1},
+        ),
+    ],
+)
+def test_folders_are_splits_only_where_they_divide_the_set(images, splits):
+    touch(*(f"set/{folder}/{number}.jpg" for folder, count in images.items() for number in range(count)))
+    assert listed("set").table.split.value_counts().to_dict() == splits
+
+
+def test_a_date_in_a_name_is_no_identity_and_two_sets_are_not_merged():
+    touch(*(f"dated/{split}/20240501_c1_0.jpg" for split in ("train", "query", "gallery")))
+    assert set(listed("dated").table.identity) == {""}
+    touch(*(f"two/{site}/{split}/0001_c1_0.jpg" for site in "ab" for split in ("train", "test")))
+    with pytest.raises(InputError, match="several data sets"):
+        listed("two")
+
+
+@pytest.mark.parametrize(("upper", "lower"), [(["anna", "ben", "cy"], "1234"), (["north", "south"], ["cam1", "cam2"])])
+def test_cameras_are_not_guessed_between_two_levels(upper, lower):
+    touch(*(f"set/{above}/{below}/a.jpg" for above in upper for below in lower))
+    with pytest.raises(InputError, match="Several levels"):
+        listed("set", "camera")
 
 
 def test_a_test_split_is_divided_and_never_trained_on():

@@ -131,10 +131,9 @@ def test_the_gpu_benchmark_goes_on_where_it_was(params, monkeypatch, capsys):
     monkeypatch.setattr(gpu.networks, "on_and_off", measured)
     with pytest.raises(KeyboardInterrupt):
         gpu._run_all(params(), None, Path("out"), [])
-    with pytest.raises(gpu.InputError, match=f"These failed: step {calls[1]}"):
-        gpu._run_all(params(), None, Path("out"), [])
-    assert calls == [*gpu.networks.TRAINED[:3], *gpu.networks.TRAINED[2:]]
     (page,) = Path("out").glob("*/results.md")
-    assert page.read_text().count(" | on | ") == 6
     assert "FAILED: ZeroDivisionError" in page.read_text()
+    gpu._run_all(params(), None, Path("out"), [])
+    assert calls == [*gpu.networks.TRAINED[:3], *gpu.networks.TRAINED[2:], calls[1]]
+    assert page.read_text().count(" | on | ") == 7
     assert capsys.readouterr().out.count("| pretrain | on |") == 2

@@ -46,6 +46,15 @@ def test_embed_leaves_out_and_lists_what_it_cannot_read(gallery):
     assert "Cannot read 1 of 1" in refusal("embed", MODEL, "g/empty.jpg", "--out", "none.npz")
 
 
+def test_embed_needs_only_a_csvs_paths(gallery):
+    Path("list.csv").write_text("path,split,time\ng/0.png,other,05/01/2024\ngone.png,,\n")
+    clepr("embed", MODEL, "list.csv", "--out", gallery)
+    assert [Path(str(np.load(gallery)[key][0]).partition(": ")[0]).name for key in ("paths", "left_out")] == [
+        "0.png",
+        "gone.png",
+    ]
+
+
 @pytest.mark.parametrize("size", [(0, 5), (5, 0)])
 def test_the_library_refuses_a_crop_with_no_area(size):
     with pytest.raises(InputError, match="image 1: it has no width or no height"):
@@ -147,7 +156,7 @@ def test_a_query_and_a_gallery_are_scored_and_copies_and_leaks_do_not_flatter():
     honest = json.loads(clepr("evaluate", MODEL, "set", "--folders", "identity", "--json"))
     assert honest["rank1"] == 0
     for who in range(3):
-        shutil.copy(f"set/query/p{who}/a.png", f"set/gallery/p{who}/copy.png")
+        Image.open(f"set/query/p{who}/a.png").save(f"set/gallery/p{who}/copy.{'bmp' if who else 'png'}")
     shutil.copytree("set/gallery/p0", "set/train/p0")
     scores = json.loads(clepr("evaluate", MODEL, "set", "--folders", "identity", "--json"))
     assert scores["rank1"] == 0

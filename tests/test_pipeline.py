@@ -175,8 +175,10 @@ def test_a_change_to_code_reruns_the_stages_that_run_it_and_no_others(built, fil
 
 def test_a_renamed_study_run_leaves_nothing_behind(project):
     change(project, study={"two": STUDY["one"]})
+    (project / "metrics/study/my_notes.json").touch()
     shell("dvc repro survey", project)
-    assert not list(project.glob("metrics/study/*")) + list(project.glob("data/runs/study/*/"))
+    left = [*project.glob("metrics/study/*"), *project.glob("data/runs/study/*/")]
+    assert [path.name for path in left] == ["my_notes.json"]
     change(project, study=STUDY)
     assert "study_train@one" not in stages_run(shell("dvc repro study", project))  # DVC's cache had it
     assert (project / "metrics/study/one.json").exists()

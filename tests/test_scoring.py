@@ -69,7 +69,7 @@ def test_errors_name_the_cause(arguments, message):
 @pytest.mark.parametrize("camera", ["", "only"])
 def test_without_cameras_only_the_own_file_is_ignored(camera):
     manifest = pd.DataFrame(
-        {"identity": list("aaba"), "camera": camera, "split": ["query"] + ["gallery"] * 3, "hash": list("xxyz")}
+        {"identity": list("aaba"), "camera": camera, "split": ["query"] + ["gallery"] * 3, "picture": list("xxyz")}
     )
     assert score_rows(manifest.assign(track=""), np.array([[1, 0], [1, 0], [1, 1], [0, 1]])).mAP == 0.5
 
@@ -86,7 +86,7 @@ def test_without_cameras_only_the_own_file_is_ignored(camera):
 )
 def test_copies_and_the_own_track_count_neither_way(first, mean_precision):
     rows = [("a", "door", "1", "x"), first, ("b", "yard", "", "w"), ("a", "yard", "", "z")]
-    manifest = pd.DataFrame(rows, columns=["identity", "camera", "track", "hash"]).assign(
+    manifest = pd.DataFrame(rows, columns=["identity", "camera", "track", "picture"]).assign(
         split=["query"] + ["gallery"] * 3
     )
     assert score_rows(manifest, np.array([[1, 0], [1, 0], [1, 1], [0, 1]])).mAP == pytest.approx(mean_precision)

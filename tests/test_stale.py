@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from clepr.common import code
 from clepr.common.errors import InputError
 from clepr.common.files import read_json
 from clepr.project.idle_settings import check_changes
@@ -90,6 +91,23 @@ def test_an_experiment_that_cannot_matter_is_refused_and_not_recorded(built):
     output = shell("dvc exp run finetune -S spcl.lr=0.01", built / "site", check=False)
     assert "`spcl.lr` cannot change any result: the method is source_only" in output
     assert shell("dvc exp list --name-only", built / "site") == ""
+
+
+@pytest.mark.parametrize("edited", ["methods/_lib/b.py", "methods/prior.txt", "tools.py"])
+def test_a_methods_digest_covers_what_it_imports_and_names(edited):
+    files = {
+        "methods/m.py": "import tools\nfrom ._lib import a\nopen('methods/prior.txt')",
+        "methods/_lib/a.py": "from .b import X",
+    }
+    Path("methods/_lib").mkdir(parents=True)
+    digests = set()
+    for content in ("X = 1", "X = 2"):
+        for name, text in (files | {edited: content}).items():
+            Path(name).write_text(text)
+        for remembered in (code._imports, code._file_of, code._file_digest):
+            remembered.cache_clear()
+        digests.add(code.code_digest(Path("methods/m.py")))
+    assert len(digests) == 2
 
 
 BASE = preset_params("cpu").overlay({"sets": {"a": {"path": "a", "kind": "person"}}, "target": "a"})

@@ -107,6 +107,18 @@ def test_more_clusters_than_images_are_refused_before_training(params, tmp_path)
     assert 2 <= curves_of(adapted(params(method="mmt", mmt={"clusters": "auto"}), tmp_path)).clusters[0] <= 15
 
 
+def test_a_parameter_that_the_optimiser_would_miss_is_refused(params, tmp_path, monkeypatch):
+    relabel = Mmt.relabel
+
+    def with_a_new_classifier(self, epoch):
+        self.late = torch.nn.Linear(2, 2)
+        return relabel(self, epoch)
+
+    monkeypatch.setattr(Mmt, "relabel", with_a_new_classifier)
+    with pytest.raises(InputError, match=r"`late\.weight` was made after `__init__`"):
+        adapted(params(method="mmt", source="none"), tmp_path)
+
+
 def test_a_nan_stops_the_run_and_keeps_the_last_good_state(params, tmp_path, monkeypatch):
     calls = iter(range(100))
     monkeypatch.setattr(

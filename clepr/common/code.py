@@ -2,7 +2,7 @@
 
 import ast
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -21,6 +21,8 @@ def code_digest(*files: Path) -> str:
     found = imported_files(*files)
     libraries = {module.partition(".")[0] for file in found for module in _imports(file)} & LIBRARIES.keys()
     parts = [_file_digest(file) for file in found] + [f"{name} {library_version(name)}" for name in libraries]
+    own = {module for file in found if not file.is_relative_to(PACKAGE) for module in _imports(file)} - {"clepr"}
+    parts += [f"{name} {metadata.version(name)}" for module in own for name in _installed_as().get(module, [])]
     return hashlib.sha256(" ".join(sorted(parts)).encode()).hexdigest()[:32]
 
 
@@ -43,6 +45,12 @@ def library_version(module: str) -> str:
 
 
 @cache
+def _installed_as() -> Mapping[str, list[str]]:
+    """For a project's own method, which may import any library. It takes a while, so clepr's own have a list."""
+    return metadata.packages_distributions()
+
+
+@cache
 def _imports(file: Path) -> list[str]:
     """The modules that `file` may import, in functions too, with the packages above them."""
     try:
@@ -57,7 +65,7 @@ def _named_by(node: ast.AST, file: Path) -> Iterator[str]:
     if isinstance(node, ast.Import):
         yield from (alias.name for alias in node.names)
     elif isinstance(node, ast.ImportFrom):
-        package = [file.parent.name] if node.level else []
+        package = file.parts[: -node.level] if node.level else ()  # a project's files are named from its top
         yield from (".".join(filter(None, [*package, node.module, alias.name])) for alias in node.names)
 
 
@@ -74,5 +82,5 @@ def _file_digest(file: Path) -> str:
     """With the files beside it that it names, such as a template."""
     source = file.read_bytes()
     beside = sorted(path for path in file.parent.iterdir() if path.suffix not in ("", ".py"))
-    named = [path.read_bytes() for path in beside if f'"{path.name}"'.encode() in source]
+    named = [path.read_bytes() for path in beside if path.name.encode() in source and path.is_file()]
     return hashlib.sha256(b"".join([source, *named])).hexdigest()

@@ -19,25 +19,25 @@ UNUSED_SPLITS = ("val", "valid", "validation")
 Record = dict[str, str]
 
 
-def read_csv_set(path: Path, with_splits: bool = True) -> Listing:
-    """Without splits, every image is listed once, whatever the `split` column says."""
+def read_csv_set(path: Path, to_embed: bool = False) -> Listing:
+    """A list `to_embed` has each image once whatever its split, and may name files that are missing."""
     found = Listing(Path(os.path.abspath(path.parent)), table_of({"path": []}), "csv")
     records = dict(_records(path, found.warnings))
     if not records:
         raise InputError(f"{path} lists no images.")
     given = {column for record in records.values() for column, cell in record.items() if cell}
-    if not with_splits:
-        given -= {"split"}
+    if to_embed:
+        given -= {"split", "time"}
     rows: dict[tuple[str, str], Record] = {}
     missing = []
     for line, record in records.items():
         with within(f"{path}, line {line}"):
             row = _checked(record, given)
             if not (file := _existing(found.root, row["path"])):
-                missing.append(f"line {line}: {row['path']}")
-            elif rows.setdefault((file, row["split"]), row := row | {"path": file}) != row:
+                missing.append(f"line {line}: {(file := row['path'])}")
+            if rows.setdefault((file, row["split"]), row := row | {"path": file}) != row:
                 raise InputError(f"{file} is listed before with another identity, camera, track or time.")
-    if missing:
+    if len(missing) >= (len(records) if to_embed else 1):
         raise InputError(listing(f"{path} names {len(missing)} files that do not exist", missing))
     used = [row for (_, split), row in sorted(rows.items()) if split not in UNUSED_SPLITS]
     if len(used) < len(rows):
@@ -60,7 +60,7 @@ def _checked(record: Record, given: set[str]) -> Record:
     row["split"] = SPLIT_NAMES.get(split, split)
     if row["split"] == "query" and not row["identity"]:
         raise InputError("a query needs an identity.")
-    if row["time"] and row["time"].casefold() not in PLACEHOLDERS:
+    if "time" in given and row["time"] and row["time"].casefold() not in PLACEHOLDERS:
         parse_time(row["time"])
     return row
 
@@ -76,7 +76,7 @@ def _existing(root: Path, name: str) -> str | None:
 
 def _records(path: Path, warnings: list[str]) -> Iterator[tuple[int, Record]]:
     """Each row by its first line."""
-    lines = list(io.StringIO(read_text(path), newline=None))
+    lines = list(io.StringIO(read_text(path) + "\n", newline=None))  # so that a quote in the last row shows too
     start, delimiter, header = _header(path, lines)
     if others := [column for column in header if column and column not in COLUMNS]:
         warnings.append(f"{path}: not using {some(others)}. The columns that count are {', '.join(COLUMNS)}.")
@@ -97,8 +97,9 @@ def _records(path: Path, warnings: list[str]) -> Iterator[tuple[int, Record]]:
 def _check_quotes(cells: list[str], header: list[str], delimiter: str) -> None:
     """A cell runs over several lines only if a quote opens it. That is meant in a note, and never elsewhere."""
     for column, cell in zip(header, cells, strict=False):
-        further = [part.strip() for line in cell.strip().split("\n")[1:] for part in line.split(delimiter)]
-        if further and (column in COLUMNS or any(is_image(os.path.basename(part)) for part in further)):
+        further = [part.strip() for line in cell.split("\n")[1:] for part in line.split(delimiter)]
+        holds_rows = len(cells) < len(header) or any(is_image(os.path.basename(part)) for part in further)
+        if further and (column in COLUMNS or holds_rows):
             raise InputError(f"a quote in `{column}` is not closed on this line, and would swallow the next rows.")
 
 

@@ -1,5 +1,6 @@
 """Any ordinary image file to the same RGB array as its clean twin."""
 
+import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -34,10 +35,10 @@ def decode(source: ImageLike, size: tuple[int, int]) -> np.ndarray:
     if source.width * source.height > MAX_PIXELS:
         raise ValueError(TOO_LARGE)
     image = ImageOps.exif_transpose(source)
+    if image.mode == "F" or (image.mode, source.format) == ("I", "TIFF"):
+        raise ValueError("its pixels have no known range; save it with 8 or 16 unsigned bits")
     if image.mode.startswith("I"):
         image = _in_eight_bits(image)
-    elif image.mode == "F":
-        raise ValueError("floating-point pixels have no known range; save it with 8 or 16 bits")
     elif image.mode not in ("RGB", "L"):
         image = image.convert("RGB")
     # Width, then height, as the ONNX export does. Pillow's own order varies, and rounds differently.
@@ -88,6 +89,11 @@ def decode_batches(sources: Sequence[ImageLike], size: tuple[int, int], batch: i
             yield pixels
     if unreadable:
         raise UnreadableImages(unreadable, len(sources))
+
+
+def picture_hashes(pixels: np.ndarray) -> list[str]:
+    """Equal for two files of one picture, such as a PNG and a BMP, or a JPEG with and without its metadata."""
+    return [hashlib.sha256(image.data).hexdigest()[:32] for image in pixels]
 
 
 def _reason(error: Exception) -> str:

@@ -48,6 +48,9 @@ def _read_file(path: Path, data_set: DataSet) -> Listing:
     if data_set.folders:
         raise InputError(f"`folders` is for a folder of images, and {path} is a CSV. See `pattern`.")
     if data_set.pattern:
+        for column in compiled(data_set.pattern).groupindex:
+            if any(found.table.get(column, "")):
+                raise InputError(f"Both the pattern and a column of {path} give the {column}. Keep one of them.")
         apply_pattern(found, data_set.pattern)
     return found
 

@@ -9,16 +9,27 @@ from clepr.common.errors import InputError, listing, some
 from clepr.data.listing import SPLIT_NAMES
 
 Folders = Counter[tuple[str, ...]]  # the number of images in each folder, by the parts of its path
+COCO = (
+    "person|bicycle|car|motorcycle|airplane|bus|train|truck|boat|traffic light|fire hydrant|stop sign|parking meter|"
+    "bench|bird|cat|dog|horse|sheep|cow|elephant|bear|zebra|giraffe|backpack|umbrella|handbag|tie|suitcase|frisbee|"
+    "skis|snowboard|sports ball|kite|baseball bat|baseball glove|skateboard|surfboard|tennis racket|bottle|"
+    "wine glass|cup|fork|knife|spoon|bowl|banana|apple|sandwich|orange|broccoli|carrot|hot dog|pizza|donut|cake|"
+    "chair|couch|potted plant|bed|dining table|toilet|tv|laptop|mouse|remote|keyboard|cell phone|microwave|oven|"
+    "toaster|sink|refrigerator|book|clock|vase|scissors|teddy bear|hair drier|toothbrush"
+)
+MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+CLASSES = "a detector's classes"
 LOOKS = {
-    "dates": r"(19|20)\d\d[-_.]?(0[1-9]|1[0-2])([-_.]?[0-3]\d([T_ -].*)?)?|\d\d?[-_.]\d\d?[-_.]20\d\d"
-    r"|(mon|tues|wednes|thurs|fri|satur|sun)day|day[-_ ]?\d+",
-    "a detector's classes": r"person|pedestrian|car|truck|bus|van|bicycle|motorcycle|motorbike|boat|dog|cat|bird"
-    r"|backpack|handbag|suitcase|umbrella|bench|chair|traffic light|stop sign",
-    "cameras": r"(c|cam|camera|ch|channel)[-_ ]?\d+",
+    "dates": r"(19|20)\d\d([-_.][01]\d|[-_.]?[01]\d[-_.]?[0-3]\d([T_ -].*)?)|\d\d?[-_.]\d\d?[-_.]20\d\d"
+    rf"|(mon|tues|wednes|thurs|fri|satur|sun)day|day[-_ ]?\d+|{MONTH} [0-3]?\d|[0-3]?\d {MONTH}",
+    CLASSES: f"{COCO}|pedestrian|people|van|vehicle|motorbike",
+    "cameras": r"(cam|camera|ch|channel)[-_ ]?\d+|c\d\d?",
     "tracks": r"(track|tracklet|trk)[-_ ]?\d+",
     "numbers": r"(id)?[-_]?\d+",
 }
-CLASSES = "a detector's classes"
+# These come with split folders, and are none.
+BESIDE_SPLITS = ("val", "valid", "validation", "train_all", "gt_bbox", "gt_query", "multi-query")
+FEWEST_TRACKS = 10  # fewer numbered folders may as well be cameras
 NEVER = {"camera": ("dates", CLASSES, "tracks"), "identity": ("dates", CLASSES, "tracks", "cameras")}
 
 
@@ -51,25 +62,31 @@ def _looks(names: list[str]) -> str | None:
     return None
 
 
-def split_depth(folders: Folders) -> int | None:
-    """The level of the split folders, if the folders that hold them have most of the images.
+def folders_of(path: str) -> tuple[str, ...]:
+    """The folders above an image. `test/query` and `test/gallery` each count as one."""
+    return tuple(re.findall(r"(?:test/(?=query/|gallery/))?([^/]+)/", path, re.IGNORECASE))
 
-    One such name is no split unless it is `train`, with most of the images beside it.
+
+def split_depth(folders: Folders) -> int | None:
+    """The level of the split folders, if they hold most of the images or have a benchmark's names.
+
+    A folder is divided if it holds two kinds of split, or `train` and nothing else. So a camera may be called `train`.
     """
     for depth in range(max(map(len, folders), default=0)):
-        below: dict[tuple[str, ...], Counter[str | None]] = defaultdict(Counter)
+        below: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
         for parts, images in folders.items():
-            below[parts[:depth]][SPLIT_NAMES.get(parts[depth].lower()) if len(parts) > depth else None] += images
-        divided = [
-            splits.total() for splits in below.values() if len(splits.keys() - {None}) > 1 or _is_most(splits, "train")
-        ]
-        if 2 * sum(divided) > folders.total():
+            if (name := parts[depth].lower() if len(parts) > depth else "") not in BESIDE_SPLITS:
+                below[parts[:depth]][name] += images
+        in_splits = 0
+        for names in below.values():
+            kinds = {SPLIT_NAMES.get(name) for name in names}
+            if len(kinds - {None}) > 1 and any(name.startswith(("bounding_box_", "image_")) for name in names):
+                return depth
+            if len(kinds - {None}) > 1 or kinds == {"train"}:
+                in_splits += sum(images for name, images in names.items() if name in SPLIT_NAMES)
+        if 2 * in_splits > sum(names.total() for names in below.values()):
             return depth
     return None
-
-
-def _is_most(counts: Counter[str | None], name: str) -> bool:
-    return 2 * counts[name] > counts.total()
 
 
 def level_for(group: str, levels: list[Level]) -> Level:
@@ -78,12 +95,14 @@ def level_for(group: str, levels: list[Level]) -> Level:
     varied = [level for level in possible if len(level.names) > 1]
     fitting = varied or possible[:1]
     if group == "camera" and varied:
-        if named := [level for level in varied if level.looks == "cameras"]:
-            fitting = named
-        elif varied[0].looks == "numbers":  # these may be the tracks of one camera, named above them
-            fitting = [level for level in possible if level in varied or level.depth == varied[0].depth - 1]
-        else:  # numbers that outnumber the names above them are tracks
-            fitting = [each for each in varied if each.looks != "numbers" or len(each.names) <= len(varied[0].names)]
+        top = varied[0]
+        if top.looks == "cameras":
+            fitting = [level for level in varied if level.looks == "cameras"]
+        elif top.looks == "numbers":  # these may be the tracks of one camera, named above them
+            fitting = [level for level in possible if level in varied or level.depth == top.depth - 1]
+        else:  # many numbers below a few names are tracks
+            most = max(len(top.names), FEWEST_TRACKS - 1)
+            fitting = [level for level in varied if level.looks != "numbers" or len(level.names) <= most]
     if len(fitting) == 1:
         return fitting[0]
     choices = [f"{level}: --pattern {shlex.quote(level.pattern(group))}" for level in fitting or levels]

@@ -22,7 +22,8 @@ SPLIT_NAMES = {
 }
 # What trackers, spreadsheets, pandas and R write where they have no value.
 PLACEHOLDERS = {"-1", "-1.0", "-", "?", "unknown", "unlabeled", "unlabelled", "unidentified", "none", "null"}
-PLACEHOLDERS |= {"na", "n/a", "<na>", "nan", "nat", "#n/a", "#ref!", "#value!", "#name?"}
+PLACEHOLDERS |= {"--", "undefined", "missing", "\\n", "na", "n/a", "<na>", "nan", "nat"}
+PLACEHOLDERS |= {"#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!", "#null!"}
 
 
 @dataclass
@@ -58,26 +59,32 @@ def text_column(values: Any, table: pd.DataFrame) -> pd.Series:
 def tidy(found: Listing) -> None:
     """Give each camera one spelling, and make each placeholder unknown. Refuse what stays ambiguous."""
     table = found.table
-    for column in ("identity", "track", "time"):
+    for column in KNOWN:
         if marks := [name for name in table[column].unique() if name.casefold() in PLACEHOLDERS]:
             is_marked = table[column].isin(marks)
-            table.loc[is_marked, column] = ""
+            # Every image has a camera or none has, so those with none share one.
+            table.loc[is_marked, column] = "unknown" if column == "camera" and not is_marked.all() else ""
             spelt = ", ".join(f"`{mark}`" for mark in marks)
             found.warnings.append(
                 f"The {column} of {is_marked.sum():,} images is {spelt}, which is taken as not known."
             )
     for spellings in _spelt_alike(table.identity):
-        raise InputError(f"The identities {some(spellings)} differ only in case or spaces. Spell them alike, or apart.")
+        raise InputError(
+            f"The identities {some(spellings)} differ only in case, spaces or `.0`. Spell them alike, or apart."
+        )
     for spellings in _spelt_alike(table.camera):
         table.loc[table.camera.isin(spellings), "camera"] = spellings[0]
-        found.warnings.append(f"The cameras {some(spellings)} differ only in case or spaces, and are taken as one.")
+        found.warnings.append(
+            f"The cameras {some(spellings)} differ only in case, spaces or `.0`, and are taken as one."
+        )
     check_times(table.time, table.camera)
 
 
 def _spelt_alike(names: pd.Series) -> list[list[str]]:
     spellings: dict[str, list[str]] = {}
     for name in names.unique():
-        spellings.setdefault(" ".join(unicodedata.normalize("NFKC", name).casefold().split()), []).append(name)
+        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+        spellings.setdefault(plain.removesuffix(".0"), []).append(name)  # pandas writes 7 as 7.0 beside an empty cell
     return [alike for alike in spellings.values() if len(alike) > 1]
 
 

@@ -23,6 +23,7 @@ def build_manifest(found: Listing) -> pd.DataFrame:
     check_splits(found)
     hashes = [file_hash(file) for file in track(found.files, "Reading", len(found.table))]
     table = found.table.assign(hash=text_column(hashes, found.table))
+    table["picture"] = table.hash  # the same for two copies of an image; decoding them finds more
     table = table.sort_values(["hash", "camera", "path"], ignore_index=True)
     if (table.split == "").all():
         table["split"] = text_column(np.where(table.identity.isin(_held_out(table)), "test", "train"), table)
@@ -56,9 +57,9 @@ def summary(found: Listing, manifest: pd.DataFrame) -> dict[str, Any]:
 def seen_in_training(manifest: pd.DataFrame, *other_training: pd.DataFrame) -> dict[str, int]:
     """How much of the test split is trained on too, which makes the scores flatter. Only counts above 0."""
     train, test = manifest[manifest.split == "train"], manifest[manifest.split != "train"]
-    trained = {each for table in (train, *other_training) for each in table.hash} - {""}
+    trained = {each for table in (train, *other_training) for each in table.picture} - {""}
     counts = {
-        "test_images_in_training": int(test.hash.isin(trained).sum()),
+        "test_images_in_training": int(test.picture.isin(trained).sum()),
         "test_identities_in_training": len(set(test.identity) & set(train.identity) - {""}),
     }
     return {name: count for name, count in counts.items() if count}

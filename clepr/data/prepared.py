@@ -60,5 +60,5 @@ def is_scorable(splits: dict[str, dict[str, int]]) -> bool:
 def open_prepared(folder: Path) -> Prepared:
     manifest = pd.read_csv(folder / "manifest.csv", dtype=object, na_filter=False, encoding_errors="surrogateescape")
     # A set that an older release prepared lacks these.
-    manifest = manifest.assign(**{column: "" for column in ("track", "time") if column not in manifest})
+    manifest = manifest.assign(**{column: "" for column in ("track", "time", "picture") if column not in manifest})
     return Prepared(manifest, np.load(folder / "images.npy", mmap_mode="r"), read_json(folder / "summary.json"))

@@ -10,7 +10,7 @@ import pandas as pd
 from clepr.common.files import atomic, write_json, write_text
 from clepr.common.progress import log, track
 from clepr.common.threads import blocks
-from clepr.data.decode import decode_batches
+from clepr.data.decode import decode_batches, picture_hashes
 from clepr.data.listing import COLUMNS, Listing
 from clepr.data.manifest import build_manifest, summary
 from clepr.settings.schema import Size, Sizes
@@ -42,11 +42,16 @@ def prepare_empty(sizes: Sizes, folder: Path) -> None:
 def _write(folder: Path, manifest: pd.DataFrame, root: Path, size: Size, about: dict[str, Any]) -> None:
     paths = [f"{root}/{path}" for path in manifest.path]
     header = {"descr": "|u1", "fortran_order": False, "shape": (len(paths), *size, 3)}
+    pictures: list[str] = []
     # Plain writes: through a memory map, a full disk is a bus error and not a message.
     with atomic(folder / "images.npy") as scratch, scratch.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
         for batch in track(decode_batches(paths, size, BATCH), "Decoding", len(blocks(len(paths), BATCH))):
             file.write(batch.data)
+            pictures += picture_hashes(batch)
     # Only quotes keep a carriage return in a name from ending the row.
-    write_text(folder / "manifest.csv", manifest.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_ALL))
+    write_text(
+        folder / "manifest.csv",
+        manifest.assign(picture=pictures).to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_ALL),
+    )
     write_json(folder / "summary.json", about)

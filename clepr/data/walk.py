@@ -1,6 +1,7 @@
 """Find the images under a folder, and say what is passed over."""
 
 import os
+import re
 from collections import deque
 from functools import cache
 from pathlib import Path
@@ -8,12 +9,16 @@ from pathlib import Path
 from PIL import Image
 
 from clepr.common.errors import InputError, some
+from clepr.data.text import check_not_packed
 
 # Pillow only recognises the first five, and hands the last to Ghostscript, which would run the file as a program.
 NEVER_OPENED = {"BUFR", "GRIB", "HDF5", "MPEG", "WMF", "EPS"}
 # Images all the same, which Pillow does not read without a plug-in.
-FOREIGN = (".heic", ".heif", ".hif", ".jxl", ".jxr", ".exr", ".hdr", ".svg", ".eps", ".wmf", ".emf", ".dcm", ".avif")
-FOREIGN += (".raw", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".pef", ".srw")  # type: ignore[assignment]
+FOREIGN = re.compile(
+    r"\.(hei[cf]|hif|avif|jx[lr]|wdp|exr|hdr|svg|eps|[ew]mf|dcm|pam|xcf|jpe?g[_:]\w+"
+    r"|raw|dng|cr[23w]|n(ef|rw)|arw|raf|orf|rw2|pef|srw|x3f|3fr|kdc)$",
+    re.IGNORECASE,
+)
 
 
 @cache
@@ -38,7 +43,7 @@ def is_image(name: str) -> bool:
 
 def walk(folder: Path) -> tuple[list[str], list[str]]:
     """The images at any depth, relative to `folder`, and warnings. A folder that links lead to is read once."""
-    images, foreign, dangling, repeated = [], [], [], []
+    images, foreign, bare, dangling, repeated = [], [], [], [], []
     seen = {os.path.realpath(above) for above in folder.resolve().parents}
     waiting = deque([""])
     while waiting:
@@ -58,15 +63,20 @@ def walk(folder: Path) -> tuple[list[str], list[str]]:
                 (waiting.append if entry.is_symlink() else waiting.appendleft)(f"{name}/")
             elif is_image(entry.name):
                 images.append(name)
-            elif entry.name.lower().endswith(FOREIGN):
+            elif FOREIGN.search(entry.name):
                 foreign.append(name)
+            elif "." not in entry.name and entry.name.upper() not in ("README", "LICENSE"):
+                bare.append(name)
     passed_over = {
         "Images in a format that cannot be read, until they are saved as JPEG or PNG,": foreign,
+        "Files with no extension": bare,
         "Links that lead nowhere": dangling,
         "Links to a folder that is read already, or that lies above,": repeated,
     }
     warnings = [left_out(what, names) for what, names in passed_over.items() if names]
     if not images:
+        for file in sorted(folder.iterdir()):
+            check_not_packed(file)
         raise InputError(" ".join([f"{folder} holds no JPEG, PNG or other image that can be read.", *warnings]))
     return sorted(images), warnings
 

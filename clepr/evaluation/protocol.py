@@ -17,7 +17,7 @@ class Pairs(NamedTuple):
 
 
 def pairs_to_score(query: pd.DataFrame, gallery: pd.DataFrame, by_camera: bool | None = None) -> Pairs:
-    """Ignored are copies of the query's file, its own track, and its identity in its own camera.
+    """Ignored are copies of the query, its own track, and its identity in its own camera.
 
     The last rule would leave no match at all with one camera, so by default it needs two or more.
     """
@@ -26,7 +26,7 @@ def pairs_to_score(query: pd.DataFrame, gallery: pd.DataFrame, by_camera: bool |
     same_one = _sharing(query, gallery, "identity")
     if not same_one.nnz:
         raise InputError("No query can be scored: none of the queries' identities is in the gallery.")
-    ignored = _sharing(query, gallery, "hash") + _sharing(query, gallery, "track", "camera")
+    ignored = _sharing(query, gallery, "picture") + _sharing(query, gallery, "track", "camera")
     if by_camera:
         ignored += _sharing(query, gallery, "identity", "camera")
     if not (true := same_one > ignored).nnz:

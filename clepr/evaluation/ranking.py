@@ -46,7 +46,7 @@ def score(
         ("query", len(query), query_ids, query_cameras),
         ("gallery", len(gallery), gallery_ids, gallery_cameras),
     ):
-        known = {"identity": _labels(ids, side, "ids", count), "camera": "", "track": "", "hash": ""}
+        known = {"identity": _labels(ids, side, "ids", count), "camera": "", "track": "", "picture": ""}
         if by_camera:
             known["camera"] = _labels(cameras, side, "cameras", count)
         tables.append(pd.DataFrame(known, dtype=object))

@@ -91,6 +91,7 @@ class Trainer:
         torch.manual_seed(int(rng.integers(2**63)))
         self.feeds = [Feed(data, settings, method.views, rng) for data in method.begin_epoch(labelling)]
         self.check_feeds()
+        self.check_parameters()
         step_function: Any = Replayed(self.gradients) if self.engine.uses_graphs else self.gradients
         terms: list[Tensor] = []
         for step in track(range(settings.steps), f"{self.title} {epoch + 1}/{settings.epochs}", settings.steps):
@@ -129,6 +130,15 @@ class Trainer:
                 )
             if feed.size < self.settings.batch_size:
                 log.info(f"{self.title}: only {labels} labels, so the batch shrinks to {feed.size} images")
+
+    def check_parameters(self) -> None:
+        known = set(self.optimizer.param_groups[0]["params"])
+        for name, parameter in self.method.named_parameters():
+            if parameter.requires_grad and parameter not in known:
+                raise InputError(
+                    f"{self.title}: `{name}` was made after `__init__`, so the optimiser would never train it. "
+                    "Make it there, with room for the most clusters, and fill it in place."
+                )
 
     def check_finite(self, terms: Tensor, epoch: int) -> None:
         if broken := (~terms.isfinite()).nonzero().tolist():

@@ -5,6 +5,7 @@ from typing import Any
 
 from clepr.common.errors import InputError
 from clepr.common.progress import log
+from clepr.data.decode import decode_batches, picture_hashes
 from clepr.data.listing import Listing, split_counts
 from clepr.data.manifest import build_manifest, flattery_warning, seen_in_training
 from clepr.data.prepared import is_scorable
@@ -23,7 +24,11 @@ def evaluate_model(model: Model, found: Listing) -> dict[str, Any]:
         )
     test = manifest[manifest.split != "train"]
     pairs_to_score(test[test.split == "query"], test[test.split == "gallery"])  # so that it fails before the long work
+    if (found.table.split == "").all():
+        log.info(f"The set has no split, so a fifth of its identities are scored: {len(test):,} images.")
     seen = seen_in_training(manifest)
+    batches = decode_batches([os.path.join(found.root, path) for path in test.path], model.size, 256)
+    test = test.assign(picture=[each for pixels in batches for each in picture_hashes(pixels)])
     for warning in (*found.warnings, *([flattery_warning(seen)] if seen else [])):
         log.warning(warning)
     scores = score_rows(test, model.embed([os.path.join(found.root, path) for path in test.path]))

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from clepr.common.errors import InputError, listing, within
+from clepr.common.errors import InputError, listing
 from clepr.common.files import file_hash
 from clepr.common.progress import log
 from clepr.data.csv_set import read_csv_set
@@ -33,9 +33,12 @@ def open_source(model: Model, path: Path) -> Source:
     elif path.suffix.lower() == ".npz":
         return _features_of_this_model(model, path)
     elif path.suffix.lower() in (".csv", ".tsv", ".txt"):
-        found = read_csv_set(path, with_splits=False)
-        with within(str(path)):
+        found = read_csv_set(path, to_embed=True)
+        try:
             tidy(found)
+        except InputError as error:  # embedding needs only the paths
+            found.warnings.append(f"{path}: {error} Its identities and times are not used.")
+            found.table[["identity", "time"]] = ""
     else:
         check_not_packed(path)
         found = Listing(path.parent, table_of({"path": [path.name]}), "image")
