@@ -14,7 +14,7 @@ class InputError(ValueError):
 @contextmanager
 def within(place: str, *also: type[Exception]) -> Iterator[None]:
     """Start the message of an `InputError`, or of those kinds too, with where it happened."""
-    kinds = (InputError, *also)
+    kinds: tuple[type[Exception], ...] = (InputError, *also)
     try:
         yield
     except kinds as error:

@@ -41,7 +41,8 @@ def title_of(name: str) -> str:
 
 def settings_of(params: Params, name: str) -> Any:
     """A method's block of params.yaml, laid over its values in the project's preset."""
-    return _preset_settings(find_method(name), params.preset, name).overlay(params.method_blocks.get(name, {}), name)
+    method: Any = find_method(name)
+    return _preset_settings(method, params.preset, name).overlay(params.method_blocks.get(name, {}), name)
 
 
 @cache
