@@ -11,11 +11,12 @@ from clepr.models.encoder import Architecture, architecture_of
 from clepr.settings.methods import Training
 from clepr.settings.schema import Params, Size
 from clepr.training.engine import Engine
-from clepr.training.memory import GIB, Workload, check_fits, plan_memory
+from clepr.training.memory import Workload, check_fits, plan_memory
 from clepr.training.timing import in_words, measure_rates
 
 FEWEST_IMAGES = 4
 PIXELS_THAT_FIT_ANY_HOST = 2**21  # in a step
+HOST_SHARE = 2 / 3  # of its free memory, because its allocator wastes more than a GPU's
 
 
 def check_source(run: Params, source: Prepared) -> None:
@@ -66,19 +67,18 @@ def fit_to_device(engine: Engine, work: Workload, processes: int) -> None:
     """Give the engine its memory plan. Only a GPU refuses: a host can swap."""
     height, width = work.architecture.size
     pixels = height * width * work.settings.batch_size * work.needs.trained_batches
-    if engine.is_gpu or pixels > PIXELS_THAT_FIT_ANY_HOST:
-        engine.memory = plan_memory(work, engine.dtype, free_memory(engine.device), processes)
     if engine.is_gpu:
+        engine.memory = plan_memory(work, engine.dtype, free_memory(engine.device), processes)
         check_fits(engine.memory, work, engine.dtype, processes)
+    elif pixels > PIXELS_THAT_FIT_ANY_HOST:
+        engine.memory = plan_memory(work, engine.dtype, round(HOST_SHARE * free_memory(engine.device)), processes)
 
 
 def announce_training(engine: Engine, work: Workload, processes: int, repeats: int = 1) -> None:
     seconds = repeats * measure_rates(work.architecture, engine.device, engine.dtype).seconds(work) / processes
     log.info(f"{work.section} on {engine}: an estimated time of {in_words(seconds)}.")
     if engine.memory.recomputes:
-        log.info(
-            f"To fit in {engine.memory.need / GIB:.1f} GiB, activations are recomputed. That takes a third longer."
-        )
+        log.info("To fit in memory, activations are recomputed, which adds about a third to that.")
 
 
 def announce_embedding(engine: Engine, architecture: Architecture, images: int) -> None:
