@@ -57,7 +57,9 @@ def site(installed, weights, tmp_path_factory):
     before, after = example.split(" && cd site && ")
     assert "camera_contrast" in installed(before, home)
     edit_params(home / "site", lambda params: shrunk(params, weights))
-    assert path.name[6] + ".jpg" in installed(after, home / "site")
+    output = installed(after, home / "site")
+    assert path.name[6] + ".jpg" in output
+    assert not re.search("warn", output, re.IGNORECASE), output
     commit(home / "site")
     return home / "site"
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from clepr.common.files import write_text
 from clepr.data.prepared import Prepared
 from clepr.models.feature_file import StoredFeatures, save_features
 from clepr.models.model_file import StoredModel, read_model
@@ -19,8 +20,9 @@ def extract_splits(
     engine: Engine, model: StoredModel, data: Prepared, origin: DataSet, splits: Iterable[str], folder: Path
 ) -> None:
     """`origin` says where the images are now, so that the files can be opened from anywhere."""
-    folder.mkdir(parents=True, exist_ok=True)
     parts = {name: split for name in splits if len(split := data.split(name))}
+    if not parts:  # DVC warns of an empty folder
+        write_text(folder / "none.txt", "The set has no labelled query and gallery, so there is nothing to score.\n")
     count = sum(map(len, parts.values()))
     if count * data.size[0] * data.size[1] >= PIXELS_WORTH_AN_ESTIMATE:
         announce_embedding(engine, model.encoder.architecture, count)
