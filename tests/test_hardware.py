@@ -9,11 +9,11 @@ import torch
 from clepr.common import hardware
 from clepr.labels import faiss_work
 from clepr.labels.kmeans import kmeans
-from clepr.models.encoder import Architecture, Encoder
+from clepr.models.encoder import Architecture, Encoder, imagenet_encoder
 from clepr.models.inference import Embedder
 from clepr.training import processes
 from clepr.training.engine import Engine
-from tests.helpers import ROOT, clumps, environment, shell
+from tests.helpers import ROOT, clumps, environment, shell, synthetic
 
 BUILDS = ["sm_75", "sm_80", "sm_86", "sm_90a", "sm_120"]
 
@@ -63,6 +63,16 @@ def test_float32_embeddings_are_made_without_tf32():
     embedder.encoder.backbone.layer1.register_forward_pre_hook(lambda *_: seen.append(convolutions.fp32_precision))
     embedder(torch.zeros(1, 32, 16, 3))
     assert (seen, convolutions.fp32_precision) == (["ieee"], "tf32")
+
+
+def test_a_model_that_bfloat16_would_change_is_marked_for_float32(params):
+    engine, encoder = Engine(params()), imagenet_encoder(params().network, (32, 16))
+    images, engine.dtype = engine.images(synthetic()), torch.bfloat16
+    assert not engine.needs_float32(encoder, images)
+    embeddings = engine.embed(encoder, images, exact=True)
+    variances, directions = torch.linalg.eigh(embeddings.T.cov())
+    encoder.whiten(embeddings.mean(0), directions / (variances.abs() + 1e-10).sqrt())  # this magnifies rounding
+    assert engine.needs_float32(encoder, images)
 
 
 def test_faiss_gets_one_named_gpu_and_bounded_scratch(monkeypatch):

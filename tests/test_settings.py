@@ -8,6 +8,7 @@ from clepr.project.files import FIXED_FILES, GITIGNORE
 from clepr.project.params_text import params_text
 from clepr.project.pipeline import pipeline_text
 from clepr.project.plan import Options, plan_project, suited_to
+from clepr.settings.methods import Training
 from clepr.settings.params import parse_params, read_params, study_run
 from clepr.settings.presets import preset_params
 from clepr.training.loop import learning_rate
@@ -115,3 +116,8 @@ def test_schedules_suit_the_size():
 def test_the_pretraining_rate_warms_up_and_decays():
     rates = [learning_rate(preset_params("paper").pretrain, 100 * epoch) for epoch in (0, 10, 39, 40, 70)]
     assert rates == pytest.approx([3.5e-6, 3.5e-4, 3.5e-4, 3.5e-5, 3.5e-6])
+
+
+def test_the_rate_anneals_to_nothing_over_the_last_share():
+    settings = Training(epochs=10, steps=10, lr=1, anneal=0.4)
+    assert [learning_rate(settings, step) for step in (0, 60, 80, 99)] == pytest.approx([1, 1, 0.5, 0.025])

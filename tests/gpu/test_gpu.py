@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from safetensors.torch import load
 
 import clepr
 from clepr.data.images import Images
@@ -97,17 +96,23 @@ def test_a_deterministic_run_in_float16_has_the_same_bytes_when_resumed(method, 
 
 
 @pytest.mark.slow
-def test_float16_scales_its_loss_and_learns_as_float32_does(params, tmp_path, monkeypatch):
-    run, scales = params(method="spcl", source="none", spcl={"epochs": 1, "steps": 12}), []
-    update = torch.amp.GradScaler.update
-    monkeypatch.setattr(torch.amp.GradScaler, "update", lambda self: scales.append(self.get_scale()) or update(self))
+def test_float16_scales_its_loss_and_gives_adam_gradients_of_the_true_size(params, tmp_path, monkeypatch):
+    run, scales, moments = params(method="spcl", source="none", spcl={"epochs": 1, "steps": 20, "lr": 1e-6}), [], []
+    train_epoch = Trainer.train_epoch
+
+    def watched(self, *arguments):
+        row = train_epoch(self, *arguments)
+        scales.append(self.scaler.get_scale())
+        each = [state["exp_avg_sq"].sum() / state["step"] for state in self.optimizer.state.values()]
+        moments.append(float(torch.stack(each).sum()))
+        return row
+
+    monkeypatch.setattr(Trainer, "train_epoch", watched)
     with on_gpu(has_bfloat16=False):
-        exact = losses(run, tmp_path)
-        assert set(scales) == {1}
-        assert losses(run.overlay({"precision": "auto"}), tmp_path) == pytest.approx(exact, rel=0.5)
-    assert min(scales[12:]) > 100
-    weights = load((tmp_path / "run" / "model.safetensors").read_bytes())
-    assert (weights["neck.weight"] != 1).any()
+        exact, half = (losses(run.overlay({"precision": precision}), tmp_path) for precision in ("float32", "auto"))
+    assert half == pytest.approx(exact, rel=0.1)
+    assert scales[0] == 1 < 100 < scales[1]
+    assert 1 / 3 < moments[1] / moments[0] < 3
 
 
 @pytest.mark.slow
