@@ -13,10 +13,12 @@ from benchmarks.measure import Measured, multiply_rate, peak_gb, timed
 from clepr.common.command import keep_freed_memory
 from clepr.common.hardware import best_device
 from clepr.common.threads import blocks
+from clepr.data.sightings import Sightings
 from clepr.evaluation.label_quality import pairwise
 from clepr.labels import neighbours
+from clepr.labels.evidence import Evidence
+from clepr.labels.identities import camera_labels
 from clepr.labels.kmeans import kmeans
-from clepr.methods.builtin.camera_contrast import camera_labels
 from clepr.methods.builtin.spcl import self_paced_labels
 from clepr.methods.registry import settings_of
 from clepr.models.feature_file import StoredFeatures
@@ -59,7 +61,8 @@ def camera_labelling(count: int, dimensions: int) -> Iterator[Measured]:
     features, truth = clustered(count, dimensions)
     features, settings = features.to(best_device()), settings_of(preset_params("cpu"), "camera_contrast")
     before, found = peak_gb(), []
-    seconds = timed(lambda: found.append(camera_labels(features, np.arange(count) % 6, settings, settings.last_linked)))
+    stills = Evidence(features, Sightings.of_cameras(np.arange(count) % 6))
+    seconds = timed(lambda: found.append(camera_labels(stills, np.arange(count), True, settings, settings.last_linked)))
     note = "adds {:.1f} GB; precision {:.3f}, recall {:.3f}".format(peak_gb() - before, *pairwise(found[0], truth))
     yield Measured(f"labelling by camera, {count:,} × {dimensions}", seconds, note)
 

@@ -4,13 +4,15 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+from clepr.data.sightings import Sightings
 from clepr.evaluation.label_quality import pairwise
-from clepr.labels import linking
+from clepr.labels import neighbours
 from clepr.labels.clustering import dbscan
 from clepr.labels.debiasing import discriminants, whitening
+from clepr.labels.evidence import Evidence
+from clepr.labels.identities import camera_labels
 from clepr.labels.jaccard import camera_jaccard_graph
 from clepr.labels.linking import linked
-from clepr.methods.builtin.camera_contrast import camera_labels
 from clepr.methods.registry import settings_of
 from clepr.models.model_file import read_model
 from clepr.settings.presets import preset_params
@@ -27,7 +29,7 @@ def sightings(seed, identities=30, cameras=2, shots=3):
 def test_linking_joins_each_identitys_two_sightings(monkeypatch):
     features, truth, cameras, groups = sightings(0, identities=200)
     assert same_partition(linked(features, groups, cameras, 1), truth)
-    monkeypatch.setattr(linking, "SCORES_PER_BLOCK", 1)
+    monkeypatch.setitem(neighbours.SCORES_PER_BLOCK, "cpu", 1)
     assert same_partition(linked(features, groups, cameras, 1), truth)
 
 
@@ -58,18 +60,21 @@ def test_linking_only_joins_pairs_that_share_no_camera(seed):
 @pytest.mark.parametrize("shots", [2, 3, 6])
 def test_one_setting_serves_few_shots_and_many(shots):
     features, truth, cameras, _ = sightings(0, identities=60, shots=shots)
-    groups = dbscan(camera_jaccard_graph(features, cameras, (5, 4), (4, 0), 0.5), 0.5, 1)
+    groups = dbscan(
+        camera_jaccard_graph(Evidence(features, Sightings.of_cameras(cameras)), (5, 4), (4, 0), 0.5), 0.5, 1
+    )
     assert min(pairwise(linked(features, groups, cameras, 1), truth)) > 0.9
 
 
 def test_a_few_images_from_a_second_camera_do_not_drop_the_rest():
     features, truth = clumps(0, 480, 40, 32, spread=0.2)
     cameras = ((truth < 3) & (np.arange(480) < 240)).astype(int)
-    assert same_partition(
-        camera_labels(features, cameras, settings_of(preset_params("cpu"), "camera_contrast"), 0.5), truth
-    )
+    evidence = Evidence(features, Sightings.of_cameras(cameras))
+    settings = settings_of(preset_params("cpu"), "camera_contrast")
+    assert same_partition(camera_labels(evidence, np.arange(480), True, settings, 0.5), truth)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "least_recall"),
     [
@@ -83,10 +88,14 @@ def test_a_few_images_from_a_second_camera_do_not_drop_the_rest():
     ids=["two cameras and four images", "six identities", "six cameras", "one camera", "no cameras", "square"],
 )
 def test_the_defaults_find_the_identities(shape, least_recall, params, tmp_path):
-    run = params(method="camera_contrast", source="none")
-    last = curves_of(adapted(run, tmp_path, synthetic(**shape))).iloc[-1]
+    """The texture finds them before any step, so only the loss can show that the network learns them too."""
+    # Forty steps of a random network would not see through the augmentation.
+    training = {"steps": 20, "batch_size": 32, "bn_group": None, "erase": 0, "jitter": 0, "pad": 0}
+    run = params(method="camera_contrast", source="none", camera_contrast=training)
+    first, last = curves_of(adapted(run, tmp_path, synthetic(**shape))).itertuples()
     assert last.precision > 0.9
     assert last.recall > least_recall
+    assert last.cluster < 0.75 * first.cluster
 
 
 @pytest.mark.parametrize("share", [0, 0.3])

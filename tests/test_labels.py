@@ -5,10 +5,12 @@ from sklearn.cluster import DBSCAN
 from torch.nn import functional as F
 
 import clepr
+from clepr.data.sightings import Sightings
 from clepr.evaluation.label_quality import label_figures, pairwise
 from clepr.labels import neighbours
 from clepr.labels.clustering import dbscan
 from clepr.labels.debiasing import centred_per_camera, whitening
+from clepr.labels.evidence import Evidence
 from clepr.labels.jaccard import camera_jaccard_graph
 from clepr.labels.kmeans import estimate_clusters, faiss_gpu
 from clepr.methods.builtin.spcl import self_paced_labels
@@ -114,7 +116,8 @@ def test_camera_aware_labels_see_through_a_camera_bias():
     cameras = np.arange(480) // 160
     biased = F.normalize(features + 1.5 * clumps(1, 3, 3, 32)[0][cameras])
     assert pairwise(dbscan(clepr.jaccard_graph(biased, 12, 4), 0.5, 4), truth)[1] < 0.5
-    graph = camera_jaccard_graph(centred_per_camera(biased, cameras), cameras, (4, 2), (8, 4), 0.5)
+    evidence = Evidence(centred_per_camera(biased, cameras), Sightings.of_cameras(cameras))
+    graph = camera_jaccard_graph(evidence, (4, 2), (8, 4), 0.5)
     assert same_partition(dbscan(graph, 0.5, 4), truth)
 
 

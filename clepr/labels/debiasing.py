@@ -16,11 +16,12 @@ def class_means(features: Tensor, classes: Tensor) -> Tensor:
     return (sums / torch.bincount(classes + 1, minlength=count).clamp(min=1)[:, None])[1:]
 
 
-def centred_per_camera(features: Tensor, cameras: np.ndarray) -> Tensor:
-    """Unit vectors, after each camera's mean is taken out (Song et al. 2025)."""
+def centred_per_camera(features: Tensor, cameras: np.ndarray, counted: np.ndarray | slice = slice(None)) -> Tensor:
+    """Unit vectors, after each camera's mean is taken out (Song et al. 2025). The means are of the `counted` rows."""
     codes = torch.from_numpy(cameras).to(features.device)
-    counts = torch.bincount(codes)[:, None]
-    means = torch.lerp(features.mean(0), class_means(features, codes), counts / (counts + PRIOR_IMAGES))
+    counts = torch.bincount(codes[counted])[:, None]
+    own_means = class_means(features[counted], codes[counted])
+    means = torch.lerp(features[counted].mean(0), own_means, counts / (counts + PRIOR_IMAGES))
     return F.normalize(features - means[codes], dim=1)
 
 

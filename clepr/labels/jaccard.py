@@ -10,7 +10,8 @@ from torch.nn import functional as F
 
 from clepr.common.errors import InputError
 from clepr.common.threads import blocks, in_threads
-from clepr.labels.neighbours import nearest, neighbours, pair_similarities
+from clepr.labels.evidence import Evidence
+from clepr.labels.neighbours import neighbours, pair_similarities
 
 ROWS_PER_BLOCK = 1024
 PAIRS_PER_BLOCK = 2**16
@@ -29,41 +30,49 @@ def jaccard_graph(features: Any, k1: int = 30, k2: int = 6, radius: float = 0.65
     if k1 < 1 or k2 < 1 or not 0 <= radius < 1:
         raise InputError("`k1` and `k2` must be at least 1, and `radius` at least 0 and below 1.")
     features = F.normalize(features.detach().float(), dim=1)
-    ranked = neighbours(features, max(k1, k2))
+    return _reciprocal_graph(features, neighbours(features, max(k1, k2)), k1, k2, radius)
+
+
+def evidence_jaccard_graph(evidence: Evidence, k1: int, k2: int, radius: float) -> sparse.csr_matrix:
+    """The same, where the neighbours are those with the most evidence."""
+    rows = np.arange(len(evidence))
+    ranked = np.hstack([rows[:, None], evidence.nearest_others(rows, max(k1, k2) - 1)])
+    return _reciprocal_graph(evidence.looks, ranked, k1, k2, radius)
+
+
+def _reciprocal_graph(features: Tensor, ranked: np.ndarray, k1: int, k2: int, radius: float) -> sparse.csr_matrix:
     close = _mutual(_links(ranked[:, :k1]))
     closer = _mutual(_links(ranked[:, : min(k1, round(k1 / 2) + 1)]))
     return _distances(features, _widened(close, closer), _links(ranked[:, :k2]), radius)
 
 
 def camera_jaccard_graph(
-    features: Tensor, cameras: np.ndarray, within: tuple[int, int], across: tuple[int, int], radius: float
+    evidence: Evidence, within: tuple[int, int], across: tuple[int, int], radius: float
 ) -> sparse.csr_matrix:
     """CA-Jaccard (Chen et al. 2024): (k1, k2) neighbours are found apart within the camera and across."""
-    inside = np.full((len(features), max(within)), -1)
-    outside = np.full((len(features), max(across)), -1)
-    for camera in np.unique(cameras):
-        own, others = np.flatnonzero(cameras == camera), np.flatnonzero(cameras != camera)
-        for table, rows, found in (
-            (inside, own, _like_the_nearest(features[own], max(within))),
-            (outside, others, nearest(features[own], features[others], max(across))),
+    inside = np.full((len(evidence), max(within)), -1)
+    outside = np.full((len(evidence), max(across)), -1)
+    for own, others in evidence.by_camera():
+        for table, found in (
+            (inside, _like_the_nearest(evidence, own, max(within))),
+            (outside, evidence.nearest(own, others, max(across))),
         ):
-            table[own, : found.shape[1]] = np.where(found < 0, -1, rows[found])
+            table[own, : found.shape[1]] = found
     close, averaged = (_links(np.hstack([inside[:, :a], outside[:, :b]])) for a, b in zip(within, across, strict=True))
-    return _distances(features, _mutual(close), averaged, radius)
+    return _distances(evidence.looks, _mutual(close), averaged, radius)
 
 
-def _like_the_nearest(features: Tensor, k: int) -> np.ndarray:
-    """`neighbours`, with -1 for those that are more like a stranger than like the nearest.
+def _like_the_nearest(evidence: Evidence, rows: np.ndarray, k: int) -> np.ndarray:
+    """Each of `rows` and its nearest among them, with -1 for those that are more like a stranger than like the nearest.
 
     So one k serves cameras that saw an identity twice, and those that saw it ten times.
     """
-    ranked = neighbours(features, max(k, STRANGER))
-    if ranked.shape[1] < 3:
-        return ranked[:, :k]
-    columns = torch.from_numpy(np.hstack([ranked[:, :k], ranked[:, -1:]])).to(features.device)
-    similarities = torch.stack([(features * features[column]).sum(1) for column in columns.T], 1).cpu().numpy()
-    halfway = similarities[:, [1, -1]].mean(1, keepdims=True)
-    return np.where(similarities[:, :-1] >= halfway - 1e-6, ranked[:, :k], -1)
+    others = evidence.nearest_others(rows, max(k, STRANGER) - 1)
+    if others.shape[1] >= 2:
+        scores = evidence.of_pairs(rows, others)
+        halfway = scores[:, [0, -1]].mean(1, keepdims=True)
+        others = np.where(scores >= halfway - 1e-6, others, -1)
+    return np.hstack([rows[:, None], others[:, : k - 1]])
 
 
 def _links(ranked: np.ndarray) -> sparse.csr_matrix:

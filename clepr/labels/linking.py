@@ -1,17 +1,27 @@
-"""Join what one camera saw to what others saw of the same identity."""
+"""Join what one camera saw to what others saw of the same identity.
+
+Both ways join groups that are each other's best match, after CSLS (Conneau et al. 2018) has marked down the groups
+that are near to many.
+"""
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from clepr.common.threads import blocks
 from clepr.labels.debiasing import class_means
+from clepr.labels.evidence import Evidence
+from clepr.labels.neighbours import highest_products
 from clepr.labels.partitions import renumbered
 
 CANDIDATES = 10
 FEWEST_LINKS = 16  # a batch's worth of labels, however small the set
-SCORES_PER_BLOCK = 2**24
+MERGING_ROUNDS = 12
+RIVALS = 20  # a match is measured against this many of a group's nearest
+TIMED_CANDIDATES = 60  # the nearest by looks, among which times choose those rivals
+TIMED_MEMBERS = 6  # of each group, whose times are compared
+LEAST_LEAD, REPEAT_LEAD, SAME_CAMERA_LEAD = 2.5, 5.0, 7.0  # in units of `stranger_spread`
 
 
 def linked(features: Tensor, groups: np.ndarray, cameras: np.ndarray, share: float) -> np.ndarray:
@@ -19,26 +29,108 @@ def linked(features: Tensor, groups: np.ndarray, cameras: np.ndarray, share: flo
 
     Only the surest `share` of those pairs is merged. Every image must be in a group.
     """
-    centres = F.normalize(class_means(features, torch.from_numpy(groups).to(features.device)), dim=1)
-    seen = np.zeros((len(centres), cameras.max() + 1), np.float32)
-    seen[groups, cameras] = 1
-    scores, partners = _best_matches(centres, torch.from_numpy(seen).to(features.device))
-    own, is_single = np.arange(len(centres)), seen.sum(1) == 1
-    pairs = np.flatnonzero((partners[partners] == own) & (own < partners) & (is_single | is_single[partners]))
-    count = max(round(share * len(pairs)), FEWEST_LINKS) if share else 0
-    surest = pairs[np.argsort(-scores[pairs], kind="stable")[:count]]
-    own[partners[surest]] = surest
-    return renumbered(own[groups], smallest=1)
-
-
-def _best_matches(centres: Tensor, seen: Tensor) -> tuple[np.ndarray, np.ndarray]:
-    """By CSLS (Conneau et al. 2018), which marks down a group that is near to many. With no match, the group itself."""
-    similarities = centres.new_empty(len(centres), min(CANDIDATES, len(centres)))
-    candidates = torch.empty_like(similarities, dtype=torch.long)
-    for block in blocks(len(centres), max(SCORES_PER_BLOCK // len(centres), 256)):
-        products = (centres[block] @ centres.T).masked_fill_(seen[block] @ seen.T > 0, -torch.inf)
-        similarities[block], candidates[block] = products.topk(similarities.shape[1])
+    centres, seen = _centres(features, groups), _seen_by(groups, cameras)
+    on_device = torch.from_numpy(seen).to(features.device)
+    count = min(CANDIDATES, len(centres))
+    similarities, candidates = highest_products(
+        centres, centres, count, lambda block: on_device[block] @ on_device.T > 0
+    )
     crowding = similarities.nan_to_num(neginf=torch.nan).nanmean(1).nan_to_num()
-    scores, places = (similarities - (crowding[:, None] + crowding[candidates]) / 2).max(1)
+    scores = similarities - (crowding[:, None] + crowding[candidates]) / 2
+    pairs, scores_of_pairs = _mutual_best(scores.cpu().numpy(), candidates.cpu().numpy())
+    has_single = (seen.sum(1) == 1)[pairs].any(1)
+    count = max(round(share * has_single.sum()), FEWEST_LINKS) if share else 0
+    return _joined(groups, pairs[has_single][np.argsort(-scores_of_pairs[has_single], kind="stable")[:count]])
+
+
+def merged(evidence: Evidence, groups: np.ndarray, repeats: bool = False) -> np.ndarray:
+    """Merge best matches round after round, while they stand out from their rivals. No match is forced.
+
+    Groups that share no camera need a lead of `LEAST_LEAD`. That rises to `SAME_CAMERA_LEAD` as they share more of
+    their cameras, because look-alikes are most alike in one camera. With `repeats`, a camera is known to hold an
+    identity in several groups, as when a tracker breaks its tracks, and two such groups need only `REPEAT_LEAD`.
+    """
+    for _ in range(MERGING_ROUNDS):
+        if groups.max() < 3:
+            break
+        scores, rivals = _rivals(evidence, groups)
+        crowding = scores[:, scores.shape[1] // 5 :].mean(1)  # the first few may be the group's own identity
+        leads = (scores - (crowding[:, None] + crowding[rivals]) / 2) / stranger_spread(scores)
+        seen = _seen_by(groups, evidence.sightings.cameras).astype(bool)
+        shared = (seen[:, None] & seen[rivals]).sum(2) / (seen[:, None] | seen[rivals]).sum(2)
+        needed = LEAST_LEAD + shared * (SAME_CAMERA_LEAD - LEAST_LEAD)
+        if repeats:
+            needed[(shared == 1) & (seen.sum(1) == 1)[:, None]] = REPEAT_LEAD
+        surplus = leads - needed
+        pairs, surplus_of_pairs = _mutual_best(surplus, rivals)
+        if not (surplus_of_pairs > 0).any():
+            break
+        groups = _joined(groups, pairs[surplus_of_pairs > 0])
+    return groups
+
+
+def stranger_spread(scores: np.ndarray) -> float:
+    """The unit in which a lead is measured, whatever the network: how far the score must fall for e times as many
+    strangers to reach it. Each row of `scores` falls, and its second half is taken to be strangers.
+    """
+    return max(float(np.median(scores[:, scores.shape[1] // 2 - 1] - scores[:, -1]) / np.log(2)), 1e-3)
+
+
+def without_known_strangers(evidence: Evidence, labels: np.ndarray) -> np.ndarray:
+    """Takes a track out of its cluster if its camera was still following another track of that cluster."""
+    if evidence.spans is None:
+        return labels
+    rows = pd.DataFrame(evidence.spans, columns=["begin", "end"])
+    rows = rows.assign(label=labels, camera=evidence.sightings.cameras, track=evidence.sightings.tracks)
+    tracks = rows.groupby(["label", "camera", "track"]).agg({"begin": "min", "end": "max"}).dropna()
+    tracks = tracks.sort_values(["begin", "end"])
+    busy_until = tracks.end.groupby(["label", "camera"]).cummax().groupby(["label", "camera"]).shift()
+    is_stranger = pd.MultiIndex.from_frame(rows[tracks.index.names]).isin(tracks.index[tracks.begin < busy_until])
+    return renumbered(np.where(is_stranger, len(labels) + np.arange(len(labels)), labels), smallest=1)
+
+
+def _rivals(evidence: Evidence, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's highest scores with other groups, falling, and those groups."""
+    centres = _centres(evidence.looks, groups)
+    count = min(RIVALS, len(centres) // 2)
+    has_times = evidence.travel_times or evidence.spans is not None
     own = torch.arange(len(centres), device=centres.device)
-    return scores.cpu().numpy(), torch.where(scores.isfinite(), candidates[own, places], own).cpu().numpy()
+    asked = min(TIMED_CANDIDATES, len(centres) - 1) if has_times else count
+    found = highest_products(centres, centres, asked, lambda block: own[block, None] == own)
+    scores, rivals = (each.cpu().numpy() for each in found)
+    if not has_times:
+        return scores, rivals
+    sizes = np.bincount(groups)
+    taken = min(TIMED_MEMBERS, sizes.max())
+    places = (sizes.cumsum() - sizes)[:, None] + np.arange(taken) * sizes[:, None] // taken
+    members = np.argsort(groups, kind="stable")[places]
+    scores += evidence.beyond_looks(members.repeat(asked, 0), members[rivals.ravel()]).reshape(scores.shape)
+    best = np.argsort(-scores, axis=1, kind="stable")[:, :count]
+    # A known stranger must lose, but -inf would spoil the means.
+    return np.take_along_axis(scores, best, 1).clip(-1), np.take_along_axis(rivals, best, 1)
+
+
+def _centres(features: Tensor, groups: np.ndarray) -> Tensor:
+    return F.normalize(class_means(features, torch.from_numpy(groups).to(features.device)), dim=1)
+
+
+def _seen_by(groups: np.ndarray, cameras: np.ndarray) -> np.ndarray:
+    """(groups, cameras) of 0 and 1."""
+    seen = np.zeros((groups.max() + 1, cameras.max() + 1), np.float32)
+    seen[groups, cameras] = 1
+    return seen
+
+
+def _mutual_best(scores: np.ndarray, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(pairs, 2) of groups that are each other's best candidate, and their scores."""
+    own, places = np.arange(len(scores)), scores.argmax(1)
+    best = scores[own, places]
+    partners = np.where(np.isfinite(best), candidates[own, places], own)
+    firsts = np.flatnonzero((partners[partners] == own) & (own < partners))
+    return np.stack([firsts, partners[firsts]], 1), best[firsts]
+
+
+def _joined(groups: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    names = np.arange(groups.max() + 1)
+    names[pairs[:, 1]] = pairs[:, 0]
+    return renumbered(names[groups], smallest=1)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from clepr.data.images import Images
+from clepr.labels.travel_times import TravelTimes
 from clepr.models.encoder import Encoder, Features
 from clepr.settings.methods import Training
 
@@ -35,6 +36,7 @@ class Engine(Protocol):
 class Labelled:
     images: Images
     labels: np.ndarray  # -1: never drawn
+    passes: np.ndarray | None = None  # images with one number are drawn, together, as often as a single one
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,7 @@ class Needs:
     embeddings: int = 1  # passes over the whole target in each epoch
     source_images: bool = False  # each step has a batch of them too
     source_networks: bool = True  # it starts from `task.pretrained`
+    tracks_and_times: bool = False  # it reads them from `task.target.sightings`; if not, the log says so
 
     @property
     def trained_batches(self) -> int:
@@ -96,6 +99,7 @@ class Method(nn.Module):
     resets_optimizer: ClassVar[bool] = False  # after each epoch
     encoder: Encoder
     labels: Tensor  # of the target's images, in this epoch
+    travel_times = TravelTimes()  # stored with the model, if `finish` sets them
 
     def __init__(self, settings: Any, task: Task) -> None:
         """A subclass builds its networks here, for example `self.encoder = task.pretrained(0)`."""

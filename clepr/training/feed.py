@@ -27,7 +27,8 @@ class Feed:
     def __init__(self, data: Labelled, settings: Training, views: int, rng: np.random.Generator) -> None:
         self.data, self.settings, self.views, self.rng = data, settings, views, rng
         shape = settings.batch_size, settings.images_per_label, settings.bn_group
-        self.sampler = Sampler(data.labels, data.images.sightings.cameras, *shape, seed=int(rng.integers(2**63)))
+        cameras, seed = data.images.sightings.cameras, int(rng.integers(2**63))
+        self.sampler = Sampler(data.labels, cameras, *shape, seed, data.passes)
         self.size = self.sampler.batch_size
         # A shrunk batch may not divide into whole groups for all; then each process encodes all of it.
         self.is_shared = processes.count() > 1 and not self.size % (

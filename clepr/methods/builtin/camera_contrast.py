@@ -1,16 +1,18 @@
-"""Our own method: Cluster Contrast that knows which camera took each image. See docs/camera-contrast.md."""
+"""Our own method: Cluster Contrast that knows where and when each image was taken. See docs/camera-contrast.md."""
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from clepr.labels.clustering import dbscan, is_learnable, require_clusters
+from clepr.common.progress import log
+from clepr.data.images import Images
+from clepr.labels.clustering import require_clusters
 from clepr.labels.debiasing import centred_per_camera, class_means, discriminants, whitening
-from clepr.labels.jaccard import camera_jaccard_graph, jaccard_graph
-from clepr.labels.linking import linked
-from clepr.labels.partitions import cameras_per_cluster, renumbered
-from clepr.methods.base import Batch, Labelled, Labelling, Task
+from clepr.labels.identities import camera_labels
+from clepr.labels.partitions import renumbered
+from clepr.labels.passes import counted_frames, evidence_of_passes, find_passes, has_repeats, passes_by_track
+from clepr.methods.base import Batch, Labelled, Labelling, Needs, Task
 from clepr.methods.builtin.cluster_contrast import ClusterContrast, ClusterContrastSettings
 from clepr.methods.losses import proxy_contrast
 from clepr.methods.memory import follow_mean
@@ -18,12 +20,12 @@ from clepr.models.batchnorm import with_own_batchnorms
 from clepr.models.encoder import Encoder
 from clepr.settings.fields import setting, share
 
-FEWEST_FOR_STATISTICS = 64
-TEXTURE_DIMENSIONS = 384
+FEWEST_FOR_STATISTICS, IMAGES_FOR_STATISTICS = 64, 256  # of one camera
+TEXTURE_DIMENSIONS, IMAGES_FOR_TEXTURE = 384, 4096
 FIRST_ROUNDS = 3  # of clustering and whitening, before any training
 SHIPPED_WHITENING = 0.5  # of the strength in labelling: new images vary in more ways than the clusters show
-NEIGHBOURS_PER_CAMERA = 4
-LONE_CAMERA_SHARE = 0.9  # past it, most identities are in no second camera
+LABELLING_TIME_WEIGHT, SHIPPED_TIME_WEIGHT = 0.07, 0.11  # cosines spread more widely after the last layer
+LEAST_KEPT_SHARE = 0.1
 SMALL_NETWORK = {"lr": 1.2e-3, "k1": 12, "k2": 3, "stripes": 4, "texture_share": 0.5, "proxy_weight": 1.5}
 
 
@@ -43,76 +45,100 @@ class CameraContrastSettings(ClusterContrastSettings):
     dimensions: int = setting(512, "of the shipped embedding, at most; needs whitening", at_least=2)
 
 
-def camera_labels(
-    features: Tensor, cameras: np.ndarray, settings: CameraContrastSettings, linked_share: float
-) -> np.ndarray:
-    s, others = settings, int(cameras.max())
-    if np.bincount(cameras).max() > LONE_CAMERA_SHARE * len(cameras):
-        return dbscan(jaccard_graph(features, s.k1, s.k2, s.radius), s.radius, s.min_points)
-    # With few cameras an image has few true matches in the others, and linking finds those better.
-    across = min(s.k1, NEIGHBOURS_PER_CAMERA * others), min(s.k2, others - 1)
-    graph = camera_jaccard_graph(features, cameras, (s.camera_k1, s.camera_k2), across, s.radius)
-    groups = linked(features, dbscan(graph, s.radius, min_points=1), cameras, linked_share)
-    labels = renumbered(groups, s.min_points)
-    shared = renumbered(np.where(cameras_per_cluster(groups, cameras)[groups] > 1, labels, -1))
-    return shared if s.drop_one_camera and is_learnable(shared) else labels
-
-
 class CameraContrast(ClusterContrast):
     title = "Camera Contrast"
     settings: CameraContrastSettings
+    passes: Tensor  # of each image; see clepr/labels/passes.py
+    repeats: Tensor  # whether a camera usually holds an identity in several passes
     defaults = ClusterContrast.defaults | {"decay_epochs": [], "warmup_epochs": 1, "anneal": 0.3, "jitter": 0.2}
     defaults |= {"k1": 20, "k2": 4, "radius": 0.5}
     presets = {"cpu": SMALL_NETWORK | {"dimensions": 128, "pad": 5}, "demo": SMALL_NETWORK | {"dimensions": 128}}
 
     def __init__(self, settings: CameraContrastSettings, task: Task) -> None:
-        share = settings.texture_share
-        dimensions = min(TEXTURE_DIMENSIONS, len(task.target) // 2) if share else 0
+        share, passes = settings.texture_share, passes_by_track(task.target.sightings)
+        dimensions = min(TEXTURE_DIMENSIONS, len(counted_frames(passes)) // 2) if share else 0
         super().__init__(settings, task, stripes=settings.stripes, texture_dimensions=dimensions, texture_share=share)
-        self.cameras = task.target.sightings.cameras
+        self.sightings = task.target.sightings
+        # The first labelling finds these two, and a resumed run must keep them.
+        self.register_buffer("passes", torch.from_numpy(passes).to(self.device))
+        self.register_buffer("repeats", torch.tensor(True, device=self.device))
         if not task.is_resumed:
-            task.engine.fit_texture(self.encoder, task.target)
+            rows = self.counted()[:IMAGES_FOR_TEXTURE]
+            task.engine.fit_texture(self.encoder, Images(task.target.pixels[rows], self.device, self.sightings[rows]))
 
-    def embed(self) -> Tensor:
+    def counted(self) -> np.ndarray:
+        """The rows that labelling looks at: all stills, and a few frames of each longer pass."""
+        return counted_frames(self.passes.cpu().numpy())
+
+    def embed(self, rows: np.ndarray) -> Tensor:
         """Each camera's images, through BatchNorm statistics of that camera alone."""
         engine, images = self.task.engine, self.task.target
         if not self.settings.camera_statistics:
-            return engine.embed(self.encoder, images)
-        views = np.where(np.bincount(self.cameras)[self.cameras] >= FEWEST_FOR_STATISTICS, self.cameras, -1)
-        embeddings = torch.empty(len(images), self.encoder.dimensions, device=self.device)
+            return engine.embed(self.encoder, images, rows)
+        cameras, counted = self.sightings.cameras, self.counted()
+        views = np.where(np.bincount(cameras[counted])[cameras] >= FEWEST_FOR_STATISTICS, cameras, -1)
+        embeddings = torch.empty(len(rows), self.encoder.dimensions, device=self.device)
         twin = with_own_batchnorms(self.encoder)
         for view in np.unique(views):
-            rows = np.flatnonzero(views == view)
-            engine.adapt_statistics(twin, images, rows[:256] if view >= 0 else None)
-            embeddings[rows] = engine.embed(twin, images, rows)
+            sample = counted[views[counted] == view][:IMAGES_FOR_STATISTICS] if view >= 0 else counted
+            engine.adapt_statistics(twin, images, sample)
+            places = np.flatnonzero(views[rows] == view)
+            embeddings[places] = engine.embed(twin, images, rows[places])
         return embeddings
 
+    def untrained_looks(self, embeddings: Tensor) -> Tensor:
+        """Before training only the texture tells identities apart."""
+        return embeddings[:, self.encoder.learnt_dimensions :] if self.encoder.texture else embeddings
+
+    def sort_into_passes(self) -> Tensor:
+        """Look at every frame, for the only time in a run. Returns the embeddings of those that count from now on."""
+        embeddings = self.embed(np.arange(len(self.sightings)))
+
+        def passes_and_repeats() -> tuple[np.ndarray, bool]:
+            features = centred_per_camera(self.untrained_looks(embeddings), self.sightings.cameras, self.counted())
+            passes = find_passes(features, self.sightings)
+            return passes, has_repeats(evidence_of_passes(features[counted_frames(passes)], self.sightings, passes))
+
+        passes, repeats = self.task.engine.once(passes_and_repeats)
+        self.passes.copy_(torch.from_numpy(passes))
+        self.repeats.fill_(repeats)
+        return embeddings[self.counted()]
+
     def relabel(self, epoch: int) -> Labelling:
-        settings, embeddings = self.settings, self.embed()
+        settings = self.settings
+        embeddings = self.embed(self.counted()) if epoch else self.sort_into_passes()
         self.embeddings = self.encoder.learnt_part(embeddings)
-        if not epoch and self.encoder.texture:
-            embeddings = embeddings[:, self.encoder.learnt_dimensions :]  # the rest has learnt nothing yet
-        features = centred_per_camera(embeddings, self.cameras)
+        passes, counted, labels = self.passes.cpu().numpy(), self.counted(), self.labels.cpu().numpy()
+        looks = embeddings if epoch else self.untrained_looks(embeddings)
+        centred = centred_per_camera(looks, self.sightings.cameras[counted])
         progress = epoch / max(settings.epochs - 1, 1)
         share = settings.first_linked + progress * (settings.last_linked - settings.first_linked)
-        labels = self.labels.cpu().numpy()
         for _ in range(1 if epoch else FIRST_ROUNDS):
-            matrix = whitening(features, torch.from_numpy(labels).to(self.device), settings.whitening)
-            labels = camera_labels(F.normalize(features @ matrix, dim=1), self.cameras, settings, share)
-        require_clusters(labels, features, settings, "camera_contrast")
+            features = centred
+            if labels.max() >= 0 and settings.whitening:
+                matrix = whitening(centred, torch.from_numpy(labels[counted]).to(self.device), settings.whitening)
+                features = F.normalize(centred @ matrix, dim=1)
+            evidence = evidence_of_passes(features, self.sightings, passes).learning_travel_times(LABELLING_TIME_WEIGHT)
+            labels = camera_labels(evidence, passes, bool(self.repeats), settings, share)
+        require_clusters(labels[counted], centred, settings, "camera_contrast")
+        if epoch == settings.epochs - 1 and (kept := (labels >= 0).mean()) < LEAST_KEPT_SHARE:
+            log.warning(
+                f"Only {kept:.0%} of the images are in a cluster: few identities were found twice. "
+                "The model may be worse than the network that it started from."
+            )
         return Labelling(labels)
 
     def begin_epoch(self, labelling: Labelling) -> list[Labelled]:
-        sets = super().begin_epoch(labelling)
-        span = self.cameras.max() + 1
-        labels = labelling.labels
-        proxies = renumbered(np.where(labels >= 0, labels * span + self.cameras, -1), smallest=1)
+        labels, cameras, counted = labelling.labels, self.sightings.cameras, self.counted()
+        self.labels.copy_(torch.from_numpy(labels))
+        proxies = renumbered(np.where(labels >= 0, labels * (cameras.max() + 1) + cameras, -1), smallest=1)
         self.proxy_of = torch.tensor(proxies, device=self.device)
-        self.proxies = F.normalize(class_means(self.embeddings, self.proxy_of), dim=1)
+        self.centres = F.normalize(class_means(self.embeddings, self.labels[counted]), dim=1)
+        self.proxies = F.normalize(class_means(self.embeddings, self.proxy_of[counted]), dim=1)
         clusters = np.zeros(len(self.proxies), np.int64)
         clusters[proxies[labels >= 0]] = labels[labels >= 0]
         self.proxy_clusters = torch.tensor(clusters, device=self.device)
-        return sets
+        return [Labelled(self.task.target, labels, self.passes.cpu().numpy())]
 
     def terms(self, embeddings: Tensor, batch: Batch) -> dict[str, Tensor]:
         settings = self.settings
@@ -128,14 +154,22 @@ class CameraContrast(ClusterContrast):
         follow_mean(self.proxies, self.proxy_of[batch.rows], embeddings, self.settings.momentum)
 
     def finish(self) -> dict[str, Encoder]:
-        engine, images = self.task.engine, self.task.target
-        engine.adapt_statistics(self.encoder, images)
+        engine, images, counted = self.task.engine, self.task.target, self.counted()
+        engine.adapt_statistics(self.encoder, images, counted)
+        embeddings = engine.embed(self.encoder, images, counted)
         if self.settings.whitening:
-            embeddings = engine.embed(self.encoder, images)
             centre = embeddings.mean(0)
-            whitener = whitening(embeddings, self.labels, self.settings.whitening * SHIPPED_WHITENING)
-            self.encoder.whiten(centre, discriminants(embeddings - centre, whitener, self.settings.dimensions))
+            whitener = whitening(embeddings, self.labels[counted], self.settings.whitening * SHIPPED_WHITENING)
+            matrix = discriminants(embeddings - centre, whitener, self.settings.dimensions)
+            self.encoder.whiten(centre, matrix)
+            embeddings = F.normalize((embeddings - centre) @ matrix, dim=1)
+        passes = evidence_of_passes(embeddings, self.sightings, self.passes.cpu().numpy())
+        self.travel_times = passes.learning_travel_times(SHIPPED_TIME_WEIGHT).travel_times
         return super().finish()
+
+    @classmethod
+    def needs(cls, settings: CameraContrastSettings, has_source: bool) -> Needs:
+        return Needs(tracks_and_times=True)
 
     @classmethod
     def unused(cls, settings: CameraContrastSettings, has_source: bool) -> dict[str, str]:
