@@ -1,4 +1,5 @@
 from clepr.common.files import read_json
+from clepr.labels.travel_times import TravelTimes
 from clepr.models.feature_file import read_features
 from clepr.stages import paths
 from clepr.stages.start import run_stage, stage_params
@@ -10,8 +11,9 @@ def group() -> None:
     stage_params()
     files = (paths.MAIN / "features" / f"{split}.npz" for split in ("train", "gallery"))
     features = read_features(next(file for file in files if file.exists()))
-    threshold = read_json(paths.MAIN / "training" / "run.json")["threshold"]
-    groups = find_groups(features.embeddings, threshold and threshold["similarity"])
+    run = read_json(paths.MAIN / "training" / "run.json")
+    threshold, travel_times = run["threshold"], TravelTimes.from_json(run.get("travel_times"))
+    groups = find_groups(features.embeddings, threshold and threshold["similarity"], features.table, travel_times)
     write_groups(paths.MAIN / "groups.csv", features.paths, groups)
 
 

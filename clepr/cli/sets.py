@@ -85,4 +85,5 @@ def evaluate(
     if as_json:
         print(json.dumps(scores, indent=2))
     else:
-        print_table(["score", "value"], scores.items())
+        with_times = {f"{name} with times": value for name, value in scores.pop("with_times", {}).items()}
+        print_table(["score", "value"], (scores | with_times).items())

@@ -1,6 +1,7 @@
 """`clepr embed`, `search`, `group` and `export`."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +15,7 @@ from clepr.common.progress import log
 from clepr.common.tables import path_as_cell, write_csv
 
 Images = Annotated[Path, Argument(help="An image, a folder, a CSV, or a file from `clepr embed`.")]
+Times = Annotated[bool, Option(help="Use the model's travel times, where the images have cameras and times.")]
 PRINTED_ROWS = 100
 
 
@@ -49,6 +51,8 @@ def search(
     top: Annotated[int, Option(min=1, help="Matches for each query.")] = 10,
     out: Annotated[Path | None, Option(help="A .csv to write: query, rank, match, similarity.")] = None,
     draw: Annotated[Path | None, Option(help="A .png or .pdf to draw the first queries' matches in.")] = None,
+    times: Times = True,
+    own_track: Annotated[bool, Option("--own-track", help="Let the frames of a query's own track match it.")] = False,
 ) -> None:
     """Find the images of a gallery that are most like each query."""
     _check_output(out, (".csv",), model, query, gallery)
@@ -64,10 +68,11 @@ def search(
     for output in filter(None, (out, draw)):
         check_not_named(output, (path for source in sources for path in paths_of(source)))
     queries, images = (features_of(loaded, source)[0] for source in sources)
-    if images is sources[1]:
-        matches = searching.search_stored(loaded, queries, images, top)
-    else:
-        matches = searching.search(queries, images, top)
+    travel_times = searching.usable_travel_times(loaded, queries, images) if times else None
+    find = partial(searching.search, queries, top=top, travel_times=travel_times, own_track=own_track)
+    matches = searching.search_stored(loaded, images, find) if images is sources[1] else find(images)
+    if matches.empty:
+        raise InputError("The gallery holds nothing but the query's own track. --own-track lets that match.")
     if out:
         cells = (
             [path_as_cell(asked), rank, path_as_cell(match), f"{similarity:.4f}"]
@@ -88,6 +93,8 @@ def search(
     print_table(["query", "rank", "match", "similarity", "same one"], rows)
     if len(matches) > PRINTED_ROWS:
         print(f"… and {len(matches) - PRINTED_ROWS:,} more rows{f' in {out}' if out else ': save them with --out'}.")
+    if travel_times:
+        print("Ranked by looks and times. The similarity is by looks alone; --no-times ranks by it.")
     if threshold is not None:
         print(f"Likely: a similarity of {threshold:.3f} or more. A match is a lead, not an identification.")
     if draw:
@@ -97,7 +104,9 @@ def search(
         draw_search(matches, loaded.size, threshold, draw, hidden=queries[stale].paths)
 
 
-def group(model: ModelPath, path: Images, out: Annotated[Path, Option(help="The .csv to write.")]) -> None:
+def group(
+    model: ModelPath, path: Images, out: Annotated[Path, Option(help="The .csv to write.")], times: Times = True
+) -> None:
     """Sort images into groups of one identity, as `path` and `group`."""
     _check_output(out, (".csv",), model, path)
     from clepr.use.groups import find_groups, write_groups
@@ -108,7 +117,8 @@ def group(model: ModelPath, path: Images, out: Annotated[Path, Option(help="The 
     source = open_source(loaded, path)
     check_not_named(out, paths_of(source))
     features, _ = features_of(loaded, source)
-    write_groups(out, features.paths, find_groups(features.embeddings, loaded.threshold))
+    groups = find_groups(features.embeddings, loaded.threshold, features.table, loaded.travel_times if times else None)
+    write_groups(out, features.paths, groups)
 
 
 def export(model: ModelPath, out: Annotated[Path, Option(help="The .onnx to write.")]) -> None:

@@ -1,14 +1,19 @@
 """mAP and CMC, in blocks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
 from clepr.common.errors import InputError
 from clepr.common.threads import blocks
+from clepr.data.sightings import Sightings
 from clepr.evaluation.protocol import Pairs, pairs_to_score, row_of
+from clepr.labels.evidence import Evidence
+from clepr.labels.travel_times import TravelTimes
 
 SCORES_PER_BLOCK = 2**25
 RANKS = 50
@@ -53,14 +58,32 @@ def score(
     return rank(query, gallery, pairs_to_score(tables[0], tables[1], by_camera))
 
 
-def score_rows(manifest: pd.DataFrame, embeddings: np.ndarray) -> Scores:
-    """Score a manifest's test split. `embeddings` has a unit row for each of the manifest's."""
+def score_rows(manifest: pd.DataFrame, embeddings: np.ndarray, travel_times: TravelTimes | None = None) -> Scores:
+    """Score a manifest's test split. `embeddings` has a unit row for each of the manifest's.
+
+    With `travel_times`, the ranking is that of `clepr search`, which uses the images' times too.
+    """
     is_query, is_gallery = (manifest.split.to_numpy() == split for split in ("query", "gallery"))
     query, gallery = _unit_rows(embeddings[is_query], "query"), _unit_rows(embeddings[is_gallery], "gallery")
-    return rank(query, gallery, pairs_to_score(manifest[is_query], manifest[is_gallery]))
+    pairs = pairs_to_score(manifest[is_query], manifest[is_gallery])
+    if not travel_times:
+        return rank(query, gallery, pairs)
+    asked = Sightings.of(manifest[is_query])
+    evidence = Evidence(torch.from_numpy(gallery), Sightings.of(manifest[is_gallery]), travel_times)
+    return rank(query, gallery, pairs, lambda row: evidence.beyond_looks_for(asked[row : row + 1])[0])
 
 
-def rank(query: np.ndarray, gallery: np.ndarray, pairs: Pairs) -> Scores:
+def scores_with_times(manifest: pd.DataFrame, embeddings: np.ndarray, travel_times: TravelTimes) -> dict[str, Any]:
+    """The entry `with_times` of the scores, wherever the test split has times."""
+    if (manifest.time == "").all():
+        return {}
+    return {"with_times": score_rows(manifest, embeddings, travel_times).in_percent()}
+
+
+def rank(
+    query: np.ndarray, gallery: np.ndarray, pairs: Pairs, beyond_looks: Callable[[int], np.ndarray] | None = None
+) -> Scores:
+    """`beyond_looks` gives, for a query's row, what to add to its cosine with each image of the gallery."""
     precisions = np.full(len(query), np.nan)
     first_ranks = np.zeros(len(query), np.int64)
     copies, originals = _copies(gallery)
@@ -68,6 +91,8 @@ def rank(query: np.ndarray, gallery: np.ndarray, pairs: Pairs) -> Scores:
         for row, similarity in enumerate(query[block] @ gallery.T, block.start):
             if len(true := row_of(pairs.true, row)):
                 similarity[copies] = similarity[originals]
+                if beyond_looks:
+                    similarity += beyond_looks(row)
                 hits = -np.sort(-similarity[true])
                 similarity[true] = similarity[row_of(pairs.ignored, row)] = -np.inf
                 wrong = np.sort(similarity[similarity >= hits[-1]])

@@ -10,7 +10,8 @@ from clepr.common.files import read_json, write_json
 from clepr.common.progress import log
 from clepr.data.manifest import flattery_warning, seen_in_training
 from clepr.data.prepared import Prepared
-from clepr.evaluation.ranking import Scores, score_rows
+from clepr.evaluation.ranking import Scores, score_rows, scores_with_times
+from clepr.labels.travel_times import TravelTimes
 from clepr.models.feature_file import read_features
 
 NO_TEST_SPLIT = "No mAP: the target has no labelled query and gallery. Judge the groups in the report by eye."
@@ -18,8 +19,12 @@ LABEL_FREE = ["clusters", "kept_share", "cameras_per_cluster", "stability"]
 
 
 def score_features(data: Prepared, folder: Path) -> Scores:
+    return score_rows(*_test_split(data, folder))
+
+
+def _test_split(data: Prepared, folder: Path) -> tuple[pd.DataFrame, np.ndarray]:
     embeddings = [read_features(folder / f"{split}.npz").embeddings for split in ("query", "gallery")]
-    return score_rows(data.manifest[data.manifest.split != "train"], np.concatenate(embeddings))
+    return data.manifest[data.manifest.split != "train"], np.concatenate(embeddings)
 
 
 def evaluate_run(
@@ -29,9 +34,12 @@ def evaluate_run(
     source, target = sets
     scores: dict[str, Any] = {}
     cmc = {}
+    run = read_json(run_folder / "training" / "run.json")
     if target.has_test:
         after = score_features(target, run_folder / "features")
         scores, cmc["after"] = dict(after.in_percent()), after.cmc.tolist()
+        travel_times = TravelTimes.from_json(run.get("travel_times"))
+        scores |= scores_with_times(*_test_split(target, run_folder / "features"), travel_times)
         if before:
             unadapted = score_features(target, before)
             scores["before"], cmc["before"] = unadapted.in_percent(), unadapted.cmc.tolist()
@@ -39,6 +47,8 @@ def evaluate_run(
             scores["queries_without_match"] = after.skipped
         was = f" (before: {scores['before']['mAP']})" if before else ""
         log.info(f"mAP {scores['mAP']}{was}, rank-1 {scores['rank1']}")
+        if timed := scores.get("with_times"):
+            log.info(f"With times: mAP {timed['mAP']}, rank-1 {timed['rank1']}")
         if seen := seen_in_training(target.manifest, source.split("train").manifest):
             scores |= seen
             log.warning(flattery_warning(seen))
@@ -54,6 +64,6 @@ def evaluate_run(
         if data.summary["differences"]:
             scores[f"{role}_differs"] = "; ".join(data.summary["differences"])
     summaries = {role: data.summary | {"size": data.size} for role, data in roles.items()}
-    record = read_json(run_folder / "training" / "run.json") | {"sets": summaries, "scores": scores, "cmc": cmc}
+    record = run | {"sets": summaries, "scores": scores, "cmc": cmc}
     write_json(run_folder / "result.json", record)
     write_json(scores_path, scores)

@@ -13,6 +13,7 @@ from safetensors.torch import save
 
 from clepr.common.errors import InputError
 from clepr.common.files import check_version, write_bytes
+from clepr.labels.travel_times import TravelTimes
 from clepr.models.encoder import Architecture, Encoder
 
 VERSION = 3
@@ -27,6 +28,7 @@ class StoredModel:
     settings: dict[str, Any] = field(default_factory=dict)
     threshold: dict[str, Any] | None = None  # `similarity`, and `how` it was found
     needs_float32: bool = False  # bfloat16 is not known to give the same embeddings
+    travel_times: TravelTimes = field(default_factory=TravelTimes)
 
 
 def save_model(
@@ -35,6 +37,7 @@ def save_model(
     settings: dict[str, Any],
     threshold: dict[str, Any] | None = None,
     needs_float32: bool = False,
+    travel_times: TravelTimes | None = None,
 ) -> None:
     header = {
         "version": VERSION,
@@ -43,6 +46,7 @@ def save_model(
         "settings": settings,
         "threshold": threshold,
         "needs_float32": needs_float32,
+        "travel_times": travel_times.to_json() if travel_times else None,
     }
     write_bytes(path, save(_weights(encoder), {KEY: json.dumps(header)}))
 
@@ -64,7 +68,15 @@ def read_model(path: Path) -> StoredModel:
         with torch.random.fork_rng(devices=[]):  # building draws random weights
             encoder = Encoder(Architecture(**architecture | {"size": tuple(architecture["size"])}))
         encoder.load_state_dict(weights)
-        return StoredModel(encoder, *(header[key] for key in ("fingerprint", "settings", "threshold", "needs_float32")))
+        travel_times = TravelTimes.from_json(header.get("travel_times"))
+        return StoredModel(
+            encoder,
+            header["fingerprint"],
+            header["settings"],
+            header["threshold"],
+            header["needs_float32"],
+            travel_times,
+        )
     except (SafetensorError, json.JSONDecodeError, KeyError, TypeError, RuntimeError) as error:
         raise InputError(f"{path} is not a clepr model, or it is damaged.") from error
 

@@ -12,7 +12,6 @@ from clepr.methods.registry import title_of
 
 SCORES = ("mAP", "rank1", "rank5", "rank10")
 VEHICLES = [name for name, benchmark in BENCHMARKS.items() if benchmark.kind == "vehicle"]
-IN_CLEPRS_FIGURES = ("clepr", "p2lr")
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from clepr.labels.travel_times import TravelTimes
 from clepr.methods.files import method_files
-from clepr.project.catalogue import IN_CLEPRS_FIGURES
 from clepr.report.comparison import changes, label, repeats
 from clepr.report.results import Result, by_task, task_name
 from clepr.report.style import BLUE, GREEN, GREY, MARKERS, ORANGE, PINK, RED, SKY, Drawing, panels
+from clepr.report.travel_times import travel_times_figure
 from clepr.settings.schema import Params
 
 LINE_COLOURS = (RED, BLUE, GREEN, SKY, ORANGE, GREY, PINK, "#000000")
@@ -43,11 +44,12 @@ def line_style(method: str) -> dict[str, str]:
 
 def curve_figures(results: list[Result], params: Params) -> Iterator[Drawing | None]:
     yield _cmc(results[0])
+    yield travel_times_figure(TravelTimes.from_json(results[0].record.get("travel_times")))
     for task, own in by_task(results).items():
         # One line a method: the main experiment's, or else the run nearest to the method's own settings.
         groups = sorted(repeats(own), key=lambda group: (group[0] is not results[0], len(changes(group[0], params))))
         lines = list({group[0].method: group for group in reversed(groups) if len(group[0].curves)}.values())[::-1]
-        teaching = [group for group in lines if group[0].method in IN_CLEPRS_FIGURES]
+        teaching = [group for group in lines if "p0" in group[0].settings[group[0].method]]
         sampled = SAMPLED if own[0].curve_is_sampled else ""
         for name, caption, shown, columns in (
             ("losses", f"CLEPR's Figs. 4 to 11.{sampled}", teaching, ["ce", "ce_soft", "contrast", "mAP"]),

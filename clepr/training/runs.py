@@ -13,8 +13,10 @@ import clepr
 from clepr.common.code import code_digest, library_version
 from clepr.common.files import file_hash, write_json, write_text
 from clepr.common.hardware import describe
+from clepr.common.progress import log
 from clepr.data.images import Images
 from clepr.data.prepared import Prepared
+from clepr.data.sightings import Sightings
 from clepr.evaluation.threshold import find_threshold, threshold_rows
 from clepr.methods.base import Labelled, Task
 from clepr.methods.files import method_file
@@ -80,6 +82,7 @@ def adapt(
     images, labelled = engine.keep_on_device(engine.images(target.split("train"))), _labelled(source, engine)
     if labelled and needs_of(run).source_images:
         engine.keep_on_device(labelled.images)
+    _mention_unused(run, images.sightings)
     torch.manual_seed(run.seed)
     state = checkpoint.load()
     task = _task(run, engine, images, labelled, run.seed, pretrained, is_resumed=state is not None)
@@ -99,9 +102,10 @@ def adapt(
             path = folder / "training" / "source_model.safetensors"
             save_model(path, encoders["source"], settings, needs_float32=needs_float32)
         record = {"title": title_of(run.method), "settings": settings, "threshold": threshold}
+        record["travel_times"] = method.travel_times.to_json()
         write_json(folder / "training" / "run.json", record | {"environment": _environment(engine)})
         write_text(folder / "training" / "curves.csv", _curves_csv(curves))
-        save_model(folder / "model.safetensors", shipped, settings, threshold, needs_float32)
+        save_model(folder / "model.safetensors", shipped, settings, threshold, needs_float32, method.travel_times)
 
 
 def pretrained_encoder(run: Params, folder: Path, number: int, size: Size) -> Encoder:
@@ -127,6 +131,12 @@ def _key(run: Params, settings: object, sets: list[Prepared], weights: list[Path
     starts = [file_hash(path) for path in (*weights, run.network.weights) if path]
     inputs = [settings, run.curve_images, data, starts, code_digest(Path(__file__), *code)]
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _mention_unused(run: Params, sightings: Sightings) -> None:
+    known = {"tracks": (sightings.tracks >= 0).any(), "times": np.isfinite(sightings.times).any()}
+    if (unused := [name for name in known if known[name]]) and not needs_of(run).tracks_and_times:
+        log.info(f"{title_of(run.method)} leaves the target's {' and '.join(unused)} unused.")
 
 
 def _pretraining_settings(run: Params) -> dict[str, Any]:

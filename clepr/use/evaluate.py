@@ -10,7 +10,7 @@ from clepr.data.listing import Listing, split_counts
 from clepr.data.manifest import build_manifest, flattery_warning, seen_in_training
 from clepr.data.prepared import is_scorable
 from clepr.evaluation.protocol import pairs_to_score
-from clepr.evaluation.ranking import score_rows
+from clepr.evaluation.ranking import score_rows, scores_with_times
 from clepr.use.model import Model
 
 
@@ -31,5 +31,7 @@ def evaluate_model(model: Model, found: Listing) -> dict[str, Any]:
     test = test.assign(picture=[each for pixels in batches for each in picture_hashes(pixels)])
     for warning in (*found.warnings, *([flattery_warning(seen)] if seen else [])):
         log.warning(warning)
-    scores = score_rows(test, model.embed([os.path.join(found.root, path) for path in test.path]))
-    return scores.in_percent() | ({"queries_without_match": scores.skipped} if scores.skipped else {}) | seen
+    embeddings = model.embed([os.path.join(found.root, path) for path in test.path])
+    scores = score_rows(test, embeddings)
+    skipped = {"queries_without_match": scores.skipped} if scores.skipped else {}
+    return scores.in_percent() | scores_with_times(test, embeddings, model.travel_times) | skipped | seen

@@ -26,6 +26,7 @@ class Model:
         self.fingerprint = stored.fingerprint
         self.settings = stored.settings
         self.threshold: float | None = stored.threshold["similarity"] if stored.threshold else None
+        self.travel_times = stored.travel_times
         self._device = best_device()
         dtype = torch.float32 if stored.needs_float32 else fast_dtype(self._device)
         self._embedder = Embedder(stored.encoder, self._device, dtype)
