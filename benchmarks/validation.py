@@ -1,5 +1,6 @@
-"""Camera Contrast's ablations and the six methods, on identities held out of two sets' training splits.
+"""Camera Contrast's ablations, its scores on other shapes of data, and the six methods.
 
+All are scored on identities that are held out of two sets' training splits.
 `python -m benchmarks.validation init MARKET CUHK FOLDER` writes a project. After `dvc repro 2>&1 | tee log` in it,
 `python -m benchmarks.validation plot FOLDER/log FILE.png` draws mAP against time.
 """
@@ -12,16 +13,21 @@ import numpy as np
 import pandas as pd
 import typer
 
+from benchmarks import shapes
 from clepr.data.find import find_set
-from clepr.project.catalogue import METHOD_NAMES
+from clepr.data.listing import COLUMNS
+from clepr.methods.registry import title_of
 from clepr.project.create import check_folder, create_project
-from clepr.project.plan import Plan
 from clepr.project.study import with_study
-from clepr.report.curves import METHOD_COLOURS
-from clepr.report.style import MARKERS, panels, save_figure
+from clepr.report.curves import line_style
+from clepr.report.style import panels, save_figure
 from clepr.settings.presets import preset_params
+from clepr.settings.schema import DataSet
 
+TEACHING = ("clepr", "p2lr", "mmt")
+ADAPTING = (*TEACHING, "spcl", "cluster_contrast", "camera_contrast")
 HELD_OUT, MARKET_IDENTITIES, CUHK_IDENTITIES = 150, 180, 320
+VISITED_IDENTITIES, ONE_CROP_IDENTITIES = 360, 600  # so that these sets too have about 3,000 training images
 SCHEDULE = {"epochs": 5, "steps": 32, "pad": 4}
 ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "no_texture": ("market", {"texture_share": 0}),
@@ -29,7 +35,8 @@ ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "no_proxies": ("market", {"proxy_weight": 0}),
     "cuhk": ("cuhk", {}),
     "cuhk_no_linking": ("cuhk", {"first_linked": 0, "last_linked": 0}),
-    "unknown": ("unknown", {}),
+    "visitors_no_linking": ("visitors", {"first_linked": 0, "last_linked": 0, "drop_one_camera": False}),
+    **{name: (name, {}) for name in ("unknown", "times", "shuffled_times", "tracks", "visitors", "one_crop", "frames")},
 }
 EPOCH_LINE = re.compile(rf"({'|'.join(ADAPTING)}) \d+/\d+: .*mAP ([\d.]+) \[\d+:(\d+):(\d+),")
 
@@ -37,7 +44,7 @@ app = typer.Typer(help=__doc__)
 
 
 def held_out(root: Path, trained: int) -> pd.DataFrame:
-    found = find_set(root)
+    found = find_set(DataSet(path=str(root)))
     rows = found.training_rows.sort_values("path")
     identities = np.random.default_rng(0).permutation(sorted(set(rows.identity), key=int))
     rows = rows[rows.identity.isin(identities[: HELD_OUT + trained])]
@@ -49,14 +56,23 @@ def held_out(root: Path, trained: int) -> pd.DataFrame:
 @app.command()
 def init(market: Path, cuhk: Path, folder: Path, weights: str | None = None) -> None:
     check_folder(folder)
-    tables = {"market": held_out(market, MARKET_IDENTITIES), "cuhk": held_out(cuhk, CUHK_IDENTITIES)}
-    is_train = tables["market"].split == "train"
-    tables["unknown"] = tables["market"].assign(camera=tables["market"].camera.mask(is_train, "unknown"))
-    roots = {"market": market, "cuhk": cuhk, "unknown": market}
+    timed = held_out(market, MARKET_IDENTITIES)
+    stills = timed.assign(time="")
+    tables = {
+        "market": stills,
+        "cuhk": held_out(cuhk, CUHK_IDENTITIES),
+        "unknown": stills.assign(camera=stills.camera.mask(stills.split == "train", "one")),
+        "times": timed,
+        "shuffled_times": timed.assign(time=np.random.default_rng(0).permutation(timed.time)),
+        "tracks": shapes.with_simulated_tracks(timed).assign(time=""),
+        "visitors": shapes.with_visitors(held_out(market, VISITED_IDENTITIES)).assign(time=""),
+        "one_crop": shapes.one_crop_a_pass(held_out(market, ONE_CROP_IDENTITIES)).assign(time=""),
+        "frames": shapes.as_frames(stills, folder.resolve() / "data" / "frames"),
+    }
     values = {
         "method": "source_only",
         "target": "market",
-        "csv_sets": {name: {"path": f"{name}.csv", "images": str(roots[name].resolve())} for name in tables},
+        "csv_sets": {name: {"path": f"{name}.csv"} for name in tables},
         "size": {"person": [96, 48]},
         "network": {"weights": weights},
         "curve_images": None,
@@ -74,9 +90,10 @@ def init(market: Path, cuhk: Path, folder: Path, weights: str | None = None) -> 
             "target": target,
             "camera_contrast": changes | {"score_every": SCHEDULE["epochs"]},
         }
-    create_project(folder, Plan(with_study(params, runs), [], []))
+    create_project(folder, with_study(params, runs))
+    shapes.write_frames(tables["frames"])
     for name, table in tables.items():
-        table.to_csv(folder / f"{name}.csv", index=False)
+        table[COLUMNS].to_csv(folder / f"{name}.csv", index=False)
 
 
 @app.command()
@@ -84,11 +101,9 @@ def plot(log: Path, out: Path) -> None:
     """Of the study runs that are named after a method."""
     figure, ((axes,),) = panels(1, 1, 6.4, 3.6)
     stages = dict(re.findall(r"stage 'study@(\w+)'(.*?)(?=Running stage|\Z)", log.read_text("utf-8"), re.DOTALL))
-    for method, marker in zip(list(METHOD_NAMES)[1:], MARKERS, strict=False):
+    for method in ADAPTING:
         scores, minutes, seconds = np.array([line[1:] for line in EPOCH_LINE.findall(stages[method])], float).T
-        axes.plot(
-            60 * minutes + seconds, scores, color=METHOD_COLOURS[method], marker=marker, label=METHOD_NAMES[method]
-        )
+        axes.plot(60 * minutes + seconds, scores, label=title_of(method), **line_style(method))
     axes.set(xlabel="Seconds of adaptation", ylabel="mAP on the held-out identities", xlim=0, ylim=0)
     axes.grid()
     figure.legend(loc="outside right upper")
