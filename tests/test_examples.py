@@ -80,7 +80,7 @@ def test_the_examples_of_use_run(site, installed):
     installed("\n".join(blocks("docs/use.md", "sh")), site)
     (site / "example.py").write_text("\n".join(blocks("docs/use.md", "python")), "utf-8")
     installed("python example.py", site)
-    assert all((site / name).exists() for name in ("gallery.npz", "matches.png", "groups.csv", "model.onnx"))
+    assert all((site / name).exists() for name in ("gallery.npz", "matches.png", "groups.csv"))
     assert installed("git status --porcelain", site) == "?? example.py\n"
 
 
@@ -131,6 +131,13 @@ def test_a_project_of_0_2_0_is_told_to_upgrade_and_then_runs(site, installed, we
     edit_params(project, lambda params: shrunk(params, weights))
     assert "clepr upgrade" not in installed("dvc repro finetune", project)
     assert read_model(project / "data/runs/main/model.safetensors").settings["method"] == "camera_contrast"
+
+
+def test_the_examples_of_runtimes_run(site, installed, tmp_path):
+    installed("\n".join(blocks("docs/runtimes.md", "sh")), site)
+    (tmp_path / "example.py").write_text("\n".join(blocks("docs/runtimes.md", "python")), "utf-8")
+    installed(f"python {tmp_path}/example.py", site)
+    assert "onnx" not in installed("git status --porcelain", site)
 
 
 def test_a_moved_folder_retrains_nothing(site, installed, tmp_path):

@@ -6,12 +6,12 @@ from typing import Annotated
 import typer
 
 import clepr
-from clepr.cli import footage, project, sets, use
+from clepr.cli import export, footage, project, sets, use
 from clepr.common.command import command
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 COMMANDS: list[Callable[..., None]] = [footage.crops, sets.inspect, project.init, project.upgrade]
-COMMANDS += [use.embed, use.search, use.group, sets.evaluate, use.export]
+COMMANDS += [use.embed, use.search, use.group, sets.evaluate, export.export]
 for function in COMMANDS:
     app.command()(command(function))
 

@@ -1,4 +1,4 @@
-"""`clepr embed`, `search`, `group` and `export`."""
+"""`clepr embed`, `search` and `group`."""
 
 import os
 from functools import partial
@@ -10,7 +10,7 @@ from typer import Argument, Option
 from clepr.cli.options import ModelPath
 from clepr.cli.terminal import print_table
 from clepr.common.errors import InputError
-from clepr.common.files import check_not_named, check_outside, check_writable
+from clepr.common.files import check_not_named, check_output
 from clepr.common.progress import log
 from clepr.common.tables import path_as_cell, write_csv
 
@@ -19,17 +19,9 @@ Times = Annotated[bool, Option(help="Use the model's travel times, where the ima
 PRINTED_ROWS = 100
 
 
-def _check_output(path: Path | None, suffixes: tuple[str, ...], *inputs: Path) -> None:
-    if path:
-        check_writable(path)
-        check_outside(path, inputs)
-        if path.suffix.lower() not in suffixes:  # a slip must not replace an image or a model
-            raise InputError(f"The name {path} must end in {' or '.join(suffixes)}.")
-
-
 def embed(model: ModelPath, path: Images, out: Annotated[Path, Option(help="The .npz to write.")]) -> None:
     """Save the embeddings of images, as `paths` and `embeddings`."""
-    _check_output(out, (".npz",), model, path)
+    check_output(out, (".npz",), model, path)
     from clepr.models.feature_file import save_features
     from clepr.use.model import load
     from clepr.use.sources import features_of, open_source, paths_of
@@ -55,8 +47,8 @@ def search(
     own_track: Annotated[bool, Option("--own-track", help="Let the frames of a query's own track match it.")] = False,
 ) -> None:
     """Find the images of a gallery that are most like each query."""
-    _check_output(out, (".csv",), model, query, gallery)
-    _check_output(draw, (".png", ".pdf"), model, query, gallery)
+    check_output(out, (".csv",), model, query, gallery)
+    check_output(draw, (".png", ".pdf"), model, query, gallery)
     import numpy as np
 
     from clepr.use import search as searching
@@ -108,7 +100,7 @@ def group(
     model: ModelPath, path: Images, out: Annotated[Path, Option(help="The .csv to write.")], times: Times = True
 ) -> None:
     """Sort images into groups of one identity, as `path` and `group`."""
-    _check_output(out, (".csv",), model, path)
+    check_output(out, (".csv",), model, path)
     from clepr.use.groups import find_groups, write_groups
     from clepr.use.model import load
     from clepr.use.sources import features_of, open_source, paths_of
@@ -119,14 +111,3 @@ def group(
     features, _ = features_of(loaded, source)
     groups = find_groups(features.embeddings, loaded.threshold, features.table, loaded.travel_times if times else None)
     write_groups(out, features.paths, groups)
-
-
-def export(model: ModelPath, out: Annotated[Path, Option(help="The .onnx to write.")]) -> None:
-    """Export to ONNX, with the preprocessing inside, and check it in ONNX Runtime."""
-    _check_output(out, (".onnx",), model)
-    from clepr.models.model_file import read_model
-    from clepr.use.export import export_onnx
-
-    cosine = export_onnx(read_model(model), out)
-    log.info(f"ONNX Runtime agrees with the model (cosine {cosine:.5f}): {out}")
-    log.info("Input `images`: RGB bytes of shape (batch, height, width, 3), of any size. Output: `embeddings`.")

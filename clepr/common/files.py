@@ -100,3 +100,11 @@ def check_outside(output: Path, inputs: Iterable[Path]) -> None:
         if output.resolve().is_relative_to(path.resolve()):
             where = f"lies in the image folder {path}" if path.is_dir() else "is one of the inputs"
             raise InputError(f"{output} {where}. clepr never writes there: choose another place.")
+
+
+def check_output(path: Path | None, suffixes: tuple[str, ...], *inputs: Path) -> None:
+    if path:
+        check_writable(path)
+        check_outside(path, inputs)
+        if path.suffix.lower() not in suffixes:  # a slip must not replace an image or a model
+            raise InputError(f"The name {path} must end in {' or '.join(suffixes)}.")

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from clepr.common.errors import InputError
-from clepr.models.backbone import build_backbone, load_weights
+from clepr.models.backbone import build_backbone
+from clepr.models.checkpoints import load_weights
 from clepr.models.texture import Texture, early_stages
 from clepr.settings.schema import Network, Size
 
