@@ -1,4 +1,4 @@
-# clepr's pipeline 98812e78. `clepr upgrade` writes this file anew.
+# clepr's pipeline 79c4fdec. `clepr upgrade` writes this file anew.
 # Settings are in params.yaml. `survey` writes a stamp of each stage's code, settings and files to data/inputs,
 # so a stage runs again exactly when one of them has changed.
 # Outputs with `cache: false` under data/ and plots/ are personal data: git, `dvc push` and `dvc pull` skip them.
@@ -118,6 +118,7 @@ stages:
     outs:
       - data/runs/main/result.json
       - plots/curves.csv: {cache: false}
+      - metrics/losses: {cache: false}
     metrics:
       - metrics/scores.json: {cache: false}
 
@@ -235,7 +236,6 @@ artifacts:
 
 plots:
   - mAP: {x: epoch, y: {plots/curves.csv: mAP}}
-  - loss: {x: epoch, y: {plots/curves.csv: loss}}
-  - loss terms: {x: epoch, y: {plots/curves.csv: [ce, ce_soft, triplet, triplet_soft, contrast]}}
+  - metrics/losses: {x: epoch}
   - share kept: {x: epoch, y: {plots/curves.csv: kept_share}}
   - clusters: {x: epoch, y: {plots/curves.csv: [clusters, unclustered]}}

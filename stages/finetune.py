@@ -1,5 +1,6 @@
 from clepr.stages import paths
 from clepr.stages.launch import engine_for, was_shared_out
+from clepr.stages.plotted import write_plotted
 from clepr.stages.start import run_stage, stage_params
 from clepr.training import preflight, processes
 from clepr.training.resume import resumable
@@ -16,7 +17,7 @@ def finetune() -> None:
         return
     key = adaptation_key(run, sets, paths.PRETRAINED)
     with resumable(key) as checkpoint, processes.joined(), engine_for(run, work) as engine:
-        adapt(run, engine, sets, paths.PRETRAINED, paths.MAIN, checkpoint)
+        adapt(run, engine, sets, paths.PRETRAINED, paths.MAIN, checkpoint, write_plotted)
 
 
 if __name__ == "__main__":

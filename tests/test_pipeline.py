@@ -126,6 +126,7 @@ def test_an_experiment_reruns_from_finetune_and_shows_in_the_diffs(project):
     assert "mAP" in json.loads(shell("dvc metrics diff --json", project))["metrics/scores.json"]
     plots = json.loads(shell("dvc plots diff --json", project))
     assert not plots.get("errors")
+    assert {"metrics/losses/loss.tsv", "metrics/losses/contrast.tsv"} < plots["data"].keys()
     shares = plots["data"]["share kept"][0]["content"]["data"]["values"]
     assert {row["rev"]: float(row["kept_share"]) for row in shares if row["epoch"] == "1"} == {
         "HEAD": 0.1,

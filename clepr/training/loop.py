@@ -25,6 +25,7 @@ from clepr.training.resume import Checkpoint
 
 Row = dict[str, float]
 Monitor = Callable[[Method, int, Labelling, np.ndarray], Row]  # the array: the previous epoch's labels
+Watcher = Callable[[list[Row], list[str]], None]  # the rows so far, and which of their columns are losses
 STEPS_BETWEEN_CHECKS = 50  # a check makes the host wait for the GPU
 LOGGED = {"loss": "{:.3f}", "clusters": "{:,}", "unclustered": "{:,}", "mAP": "{:.1f}"}
 
@@ -40,8 +41,8 @@ def learning_rate(settings: Training, step: int) -> float:
 
 
 class Trainer:
-    def __init__(self, method: Method, engine: Engine, title: str) -> None:
-        self.method, self.engine, self.title = method, engine, title
+    def __init__(self, method: Method, engine: Engine, title: str, watcher: Watcher | None = None) -> None:
+        self.method, self.engine, self.title, self.watcher = method, engine, title, watcher
         self.settings: Training = method.settings
         if self.settings.bn_group:
             group_batchnorms(method, self.settings.bn_group)
@@ -68,6 +69,7 @@ class Trainer:
                 if saved := state.pop(name):  # a card with bfloat16 leaves nothing for the scaler
                     part.load_state_dict(saved)
             curves, self.saved_epochs = state["curves"], len(state["curves"])
+            self.names = state["names"]
             log.info(f"{self.title}: resuming after epoch {len(curves)} of {epochs}")
         start, first = time.monotonic(), len(curves)
         for epoch in range(first, epochs):
@@ -76,8 +78,11 @@ class Trainer:
             losses = self.train_epoch(epoch, labelling)
             curves.append({"epoch": epoch + 1} | losses | monitor(method, epoch, labelling, previous))
             if checkpoint.is_due() or len(curves) == epochs:
-                checkpoint.save({name: part.state_dict() for name, part in parts.items()} | {"curves": curves})
+                progress = {"curves": curves, "names": self.names}
+                checkpoint.save({name: part.state_dict() for name, part in parts.items()} | progress)
                 self.saved_epochs = len(curves)
+            if self.watcher and processes.rank() == 0:
+                self.watcher(curves, self.names)
             spent = time.monotonic() - start
             figures = [f"{name} {form.format(curves[-1][name])}" for name, form in LOGGED.items() if name in curves[-1]]
             left = spent / (epoch + 1 - first) * (epochs - epoch - 1)

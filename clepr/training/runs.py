@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -76,8 +77,12 @@ def adapt(
     pretrained: Path,
     folder: Path,
     checkpoint: Checkpoint,
+    show_curves: Callable[[str, list[str]], None] = lambda *_: None,
 ) -> None:
-    """Write the model to `folder`, and what else training leaves to its sub-folder `training`."""
+    """Write the model to `folder`, and what else training leaves to its sub-folder `training`.
+
+    After each epoch, `show_curves` is given the curves so far as a CSV, and the names of the loss's terms.
+    """
     source, target = sets
     images, labelled = engine.keep_on_device(engine.images(target.split("train"))), _labelled(source, engine)
     if labelled and needs_of(run).source_images:
@@ -87,10 +92,11 @@ def adapt(
     state = checkpoint.load()
     task = _task(run, engine, images, labelled, run.seed, pretrained, is_resumed=state is not None)
     method = find_method(run.method)(run_settings(run), task)
-    trains, curves = isinstance(method.settings, Training), []
+    trains, curves, loss_terms = isinstance(method.settings, Training), [], []
     if trains:
         monitor = CurveMonitor(target, engine, run.curve_images, pseudo_labels=True)
-        curves = Trainer(method, engine, run.method).run(checkpoint, state, monitor)
+        trainer = Trainer(method, engine, run.method, lambda rows, terms: show_curves(_curves_csv(rows), terms))
+        curves, loss_terms = trainer.run(checkpoint, state, monitor), trainer.names
     encoders = method.finish()
     shipped, labels = encoders["target"], method.labels.cpu().numpy()
     threshold = _threshold(engine, shipped, images, labels, "the last epoch's pseudo-labels")
@@ -101,7 +107,7 @@ def adapt(
         if "source" in encoders:
             path = folder / "training" / "source_model.safetensors"
             save_model(path, encoders["source"], settings, needs_float32=needs_float32)
-        record = {"title": title_of(run.method), "settings": settings, "threshold": threshold}
+        record = {"title": title_of(run.method), "settings": settings, "threshold": threshold, "loss_terms": loss_terms}
         record["travel_times"] = method.travel_times.to_json()
         write_json(folder / "training" / "run.json", record | {"environment": _environment(engine)})
         write_text(folder / "training" / "curves.csv", _curves_csv(curves))
