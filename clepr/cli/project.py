@@ -26,7 +26,7 @@ def init(
     target_pattern: Pattern = None,
     camera_pattern: CameraPattern = None,
     kind: Annotated[Kind, Option(help="Picks the image size. auto goes by the crops' shape.")] = Kind.auto,
-    weights: Annotated[Path | None, Option(help="The backbone's weights, in place of timm's download.")] = None,
+    weights: Annotated[Path | None, Option(help="Start from these weights, or another project's checkpoint.")] = None,
     data: Annotated[Path | None, Option(help="A folder of benchmarks: adds the papers' runs.")] = None,
     ibn_weights: Annotated[Path | None, Option(help="IBN-ResNet's ImageNet weights: adds its runs.")] = None,
     ablations: Annotated[bool, Option("--ablations", help="Add the ablations for this source and target.")] = False,

@@ -15,7 +15,7 @@ from clepr.data.walk import readable_formats
 MAX_PIXELS = 150_000_000
 TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} million pixels"
 PIXELS_PER_STRIP = 2**20
-ImageLike = str | os.PathLike[str] | Image.Image
+ImageLike = str | os.PathLike[str] | Image.Image | np.ndarray  # an array is bytes, with its channels last
 Faults = dict[int, str]  # by the image's place among the sources: its name, and what is wrong
 
 
@@ -27,6 +27,8 @@ class UnreadableImages(InputError):
 
 def decode(source: ImageLike, size: tuple[int, int]) -> np.ndarray:
     """(height, width, 3) bytes, upright and resized."""
+    if isinstance(source, np.ndarray):
+        source = Image.fromarray(np.ascontiguousarray(source))
     if not isinstance(source, Image.Image):
         with open_image(source) as opened:
             return decode(opened, size)

@@ -13,6 +13,7 @@ from clepr.methods.files import built_in_names
 from clepr.methods.registry import check_methods, find_method, for_benchmark, needs_of, settings_of
 from clepr.project.sets import DEMO_SETS, Sets
 from clepr.project.study import Study, with_study
+from clepr.project.weights import starting_from
 from clepr.settings.methods import Training
 from clepr.settings.presets import PRESETS, preset_params
 from clepr.settings.schema import NO_SOURCE, DataSet, Params
@@ -58,17 +59,18 @@ class Plan:
 def plan_project(options: Options) -> Plan:
     preset = options.preset or ("cpu" if options.target or options.data else "demo")
     _check_options(options, preset)
+    params = preset_params(preset)
+    if options.weights:
+        params = starting_from(params, options.weights)  # before the sets, which can take minutes to read
     sets = Sets()
     source, target = _main_task(options, preset, sets)
     found = sets.listings.get(target)  # None for the demo's
-    params = preset_params(preset).overlay({"source": source, "target": target})
+    params = params.overlay({"source": source, "target": target})
     images = len(found.training_rows) if found else params.demo.identities * params.demo.cameras * params.demo.shots
     if options.method or not options.is_demo:
         params = params.overlay({"method": options.method or (BEST_METHOD if images else METHOD_THAT_ONLY_SCORES)})
     if not images and needs_of(params).students:
         raise InputError(f"The train split of {target} is missing. To score it as it is, leave --method out.")
-    if options.weights:
-        params = params.overlay({"network": {"weights": os.path.abspath(options.weights)}})
     if found and images:
         params = suited_to(params, images, found.benchmark)
 

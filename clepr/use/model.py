@@ -1,20 +1,21 @@
 """`clepr.load`."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
+from numpy.typing import ArrayLike
 
 from clepr.common.hardware import best_device, fast_dtype
 from clepr.common.progress import track
 from clepr.common.threads import blocks
-from clepr.data.decode import Faults, ImageLike, decode_batches, decode_leniently
+from clepr.data.decode import Faults, ImageLike, decode, decode_batches, decode_leniently
 from clepr.data.images import to_device
 from clepr.models.inference import Embedder
 from clepr.models.model_file import StoredModel, read_model
+from clepr.use.arrays import Pictures, crops_of, listed_images
 
 
 class Model:
@@ -31,10 +32,27 @@ class Model:
         dtype = torch.float32 if stored.needs_float32 else fast_dtype(self._device)
         self._embedder = Embedder(stored.encoder, self._device, dtype)
 
-    def embed(self, images: ImageLike | Iterable[ImageLike]) -> np.ndarray:
-        """Paths or PIL images to a float32 array with one unit row for each. Any bad one raises `InputError`."""
-        sources = [images] if isinstance(images, str | os.PathLike | Image.Image) else list(images)
+    def embed(self, images: Pictures) -> np.ndarray:
+        """A float32 array with one unit row for each image. Any bad one raises `InputError`.
+
+        An image is a path, a PIL image, or an RGB uint8 array or tensor with its channels first or last.
+        """
+        sources = listed_images(images)
         return self._embed(decode_batches(sources, self.size, self._embedder.batch_size), len(sources))
+
+    def get_features(self, boxes: ArrayLike, frame: np.ndarray) -> np.ndarray:
+        """One row for each box x1, y1, x2, y2 of a BGR frame, as BoxMOT asks for them.
+
+        Boxes are clipped to the frame, and one with nothing left gets a row of zeros.
+        """
+        crops = crops_of(boxes, frame)
+        rows = [row for row, crop in enumerate(crops) if crop.size]
+        features = np.zeros((len(crops), self.dimensions), np.float32)
+        # No threads and no progress bar: this runs for every frame.
+        for block in blocks(len(rows), self._embedder.batch_size):
+            bgr = np.stack([decode(crops[row], self.size) for row in rows[block]])
+            features[rows[block]] = self._embedder(to_device(bgr, self._device).flip(3)).cpu().numpy()
+        return features
 
     def embed_readable(self, sources: Sequence[ImageLike]) -> tuple[np.ndarray, Faults]:
         """The same, with a row of zeros and a fault for each image that cannot be read."""
