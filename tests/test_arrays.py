@@ -1,11 +1,17 @@
 """`model.embed` on arrays and tensors, and `model.get_features`."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
 import clepr
+from clepr.common.hardware import fast_dtype
+from clepr.models.encoder import Architecture, Encoder
+from clepr.models.inference import Embedder
+from clepr.models.packed import pack_convolutions
 from tests.helpers import ROOT, blobs
 
 FRAME = blobs(np.random.default_rng(0), 6, (60, 40)).astype(np.uint8).reshape(2, 3, 60, 40, 3)
@@ -91,3 +97,20 @@ def test_boxes_are_clipped_and_an_empty_one_gets_zeros(model):
 def test_other_boxes_and_frames_are_refused(model, boxes, frame, message):
     with pytest.raises(clepr.InputError, match=message):
         model.get_features(boxes, frame)
+
+
+@pytest.mark.parametrize("dtype", dict.fromkeys([torch.float32, fast_dtype(torch.device("cpu"))]))
+@pytest.mark.parametrize("backbone", ["test_resnet", "test_efficientnet", "test_convnext", "test_vit"])
+def test_packed_convolutions_give_the_same_at_any_batch_size(backbone, dtype):
+    torch.manual_seed(0)
+    encoder, pixels = Encoder(Architecture(backbone, (64, 32))), torch.randint(256, (5, 64, 32, 3), dtype=torch.uint8)
+    usual, packed = (Embedder(encoder, torch.device("cpu"), dtype) for _ in range(2))
+    pack_convolutions(packed.encoder)
+    tolerance = 1e-5 if dtype == torch.float32 else 5e-3
+    for count in (1, 5):
+        torch.testing.assert_close(packed(pixels[:count]), usual(pixels[:count]), atol=tolerance, rtol=0)
+
+
+def test_a_model_at_work_can_be_sent_to_another_process(model):
+    expected = model.embed(BATCH)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).embed(BATCH), expected)

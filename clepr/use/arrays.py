@@ -21,9 +21,10 @@ def listed_images(images: Pictures) -> list[ImageLike]:
     """One image, a batch or any iterable, as a list that `decode` takes. Arrays in memory are not copied."""
     if isinstance(images, Tensor):
         images = images.detach().cpu()  # a batch leaves the GPU in one piece
-    is_array = isinstance(images, np.ndarray | Tensor)
-    if isinstance(images, str | os.PathLike | Image.Image) or (is_array and np.ndim(images) in (2, 3)):
-        images = [images]
+    if isinstance(images, str | os.PathLike | Image.Image):
+        return [images]
+    if isinstance(images, np.ndarray | Tensor) and images.ndim in (2, 3):
+        return [_channels_last(images)]
     try:
         each_image = iter(images)
     except TypeError:

@@ -15,6 +15,7 @@ from clepr.data.decode import Faults, ImageLike, decode, decode_batches, decode_
 from clepr.data.images import to_device
 from clepr.models.inference import Embedder
 from clepr.models.model_file import StoredModel, read_model
+from clepr.models.packed import pack_convolutions
 from clepr.use.arrays import Pictures, crops_of, listed_images
 
 
@@ -31,6 +32,8 @@ class Model:
         self._device = best_device()
         dtype = torch.float32 if stored.needs_float32 else fast_dtype(self._device)
         self._embedder = Embedder(stored.encoder, self._device, dtype)
+        if self._device.type == "cpu":
+            pack_convolutions(self._embedder.encoder)
 
     def embed(self, images: Pictures) -> np.ndarray:
         """A float32 array with one unit row for each image. Any bad one raises `InputError`.
