@@ -35,6 +35,12 @@ def whitening(features: Tensor, labels: Tensor, strength: float) -> Tensor:
     return torch.linalg.solve_triangular(torch.linalg.cholesky(shrunk), identity, upper=False).T
 
 
+def supported_share(labels: Tensor, dimensions: int) -> float:
+    """How far the clusters' members can be trusted to show how an identity varies: few of them fit by chance."""
+    differences = int((labels >= 0).sum() - labels.max() - 1)
+    return differences / (differences + dimensions)
+
+
 def discriminants(features: Tensor, whitener: Tensor, dimensions: int) -> Tensor:
     """`whitener`, then the directions in which the centred `features` vary most, as in Fisher's LDA.
 

@@ -77,6 +77,7 @@ class Needs:
     embeddings: int = 1  # passes over the whole target in each epoch
     source_images: bool = False  # each step has a batch of them too
     source_networks: bool = True  # it starts from `task.pretrained`
+    last_stage: bool = True  # it runs the whole backbone
     tracks_and_times: bool = False  # it reads them from `task.target.sightings`; if not, the log says so
 
     @property

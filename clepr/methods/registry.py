@@ -11,7 +11,7 @@ from clepr.methods.base import Method, Needs
 from clepr.methods.files import BUILT_IN, PROJECT, method_file, method_files
 from clepr.settings.methods import Training
 from clepr.settings.params import NUMERICS, study_run
-from clepr.settings.presets import BUDGETS
+from clepr.settings.presets import BUDGETS, FALLBACKS
 from clepr.settings.schema import NO_SOURCE, Params
 
 
@@ -50,7 +50,7 @@ def _preset_settings(method: Any, preset: str, name: str) -> Any:
     settings = get_type_hints(method)["settings"]().overlay(method.defaults, name)
     if isinstance(settings, Training):
         settings = settings.overlay(BUDGETS[preset])
-    return settings.overlay(method.presets.get(preset, {}), name)
+    return settings.overlay(method.presets.get(preset) or method.presets.get(FALLBACKS.get(preset), {}), name)
 
 
 def run_settings(run: Params) -> Any:

@@ -27,6 +27,7 @@ class Architecture:
     texture_dimensions: int = 0
     texture_share: float = 0.0  # of the embedding's squared length
     whitened_dimensions: int | None = None  # of a last, linear layer; None: there is none
+    last_stage: bool = True  # False: the backbone ends with its early stages, if timm can tell those apart
 
 
 class Features(NamedTuple):
@@ -56,7 +57,11 @@ class Encoder(nn.Module):
         """New pooling and a new neck on the same backbone."""
         self.architecture = architecture
         device = self.mean.device
-        self.early_stages = early_stages(self.backbone) if architecture.texture_dimensions else []
+        reads_early = architecture.texture_dimensions or not architecture.last_stage
+        self.early_stages = early_stages(self.backbone) if reads_early else []
+        self.is_cut = bool(self.early_stages) and not architecture.last_stage
+        if self.is_cut:
+            self.backbone.prune_intermediate_layers(self.early_stages, prune_norm=True)
         try:
             with torch.no_grad():
                 self.eval()
@@ -67,7 +72,8 @@ class Encoder(nn.Module):
             self.train()
         self.stripes = min(architecture.stripes, maps.shape[2])
         self.dimensions = learnt_dimensions = maps.shape[1] * self.stripes
-        self.texture = Texture(early, architecture.texture_dimensions).to(device) if early else None
+        has_texture = early and architecture.texture_dimensions
+        self.texture = Texture(early, architecture.texture_dimensions).to(device) if has_texture else None
         if self.texture:
             self.dimensions += self.texture.components.shape[1]
         is_gem = architecture.pooling == "gem" and maps.shape[2:] != (1, 1)
@@ -92,6 +98,24 @@ class Encoder(nn.Module):
         self.architecture = dataclasses.replace(self.architecture, whitened_dimensions=matrix.shape[1])
         self._add_whitening(matrix.shape[1]).load_state_dict({"weight": matrix.T, "bias": -centre @ matrix})
 
+    def without_last_layer(self) -> tuple[Tensor, Tensor]:
+        """Take off the layer that `whiten` added, and return its matrix and what it adds after that."""
+        assert self.whitening
+        layer, self.whitening = self.whitening.requires_grad_(False), None
+        self.architecture = dataclasses.replace(self.architecture, whitened_dimensions=None)
+        self.dimensions = layer.in_features
+        return layer.weight.T, layer.bias
+
+    def freeze_first_stage(self) -> None:
+        """Stop training all that the first of the early maps depends on, which spares its backward pass."""
+        if not self.early_stages:
+            return
+        weights = list(self.backbone.parameters())
+        first = self.eval().early_maps(torch.zeros(1, *self.architecture.size, 3, device=self.mean.device))[0]
+        for weight, gradient in zip(weights, torch.autograd.grad(first.sum(), weights, allow_unused=True), strict=True):
+            weight.requires_grad_(gradient is None)
+        self.train()
+
     def learnt_part(self, embeddings: Tensor) -> Tensor:
         """Unit vectors of all but the texture, before any whitening."""
         return F.normalize(embeddings[:, : self.learnt_dimensions], dim=1)
@@ -101,6 +125,9 @@ class Encoder(nn.Module):
 
     def maps(self, pixels: Tensor, dtype: torch.dtype = torch.float32) -> tuple[Tensor, list[Tensor]]:
         """The last stage's and the early ones', as (batch, channels, height, width). A transformer's last is 1×1."""
+        if self.is_cut:
+            early = self.early_maps(pixels, dtype)
+            return early[-1], early
         with _computing_in(dtype, pixels.device):
             if self.early_stages:
                 last, early = self.backbone.forward_intermediates(self.normalised(pixels), indices=self.early_stages)

@@ -16,7 +16,7 @@ FLATTENING = 0.3  # 0 keeps the principal components' deviations, and 1 makes th
 
 def early_stages(backbone: Any) -> list[int]:
     """Those at one, two and three quarters of the depth; none if timm cannot give their maps."""
-    stages = len(getattr(backbone, "feature_info", ())) if hasattr(backbone, "forward_intermediates") else 0
+    stages = len(getattr(backbone, "feature_info", ())) if hasattr(backbone, "prune_intermediate_layers") else 0
     return [(stages * quarters - 1) // 4 for quarters in (1, 2, 3)] if stages >= 4 else []
 
 

@@ -102,7 +102,7 @@ def suited_to(params: Params, images: int, benchmark: str | None = None) -> Para
     for name in built_in_names():
         if benchmark:
             params = params.overlay(for_benchmark(params, name, benchmark))
-        elif isinstance(usual := settings_of(params, name), Training):
+        elif isinstance(usual := settings_of(params, name), Training) and usual.steps:
             steps = max(round(usual.steps * scale), min(usual.steps, math.ceil(FEWEST_STEPS / usual.epochs)))
             params = params.overlay({name: find_method(name).for_own_data(usual, steps)})
     return params

@@ -25,6 +25,9 @@ BUDGETS: dict[str, dict[str, Any]] = {
     "cpu": SHORT_RUN | {"epochs": 10, "steps": 100, "batch_size": 64},
     "demo": SHORT_RUN | {"epochs": 6, "steps": 25, "batch_size": 32, "pad": 2},
 }
+# `quick` is `cpu`, except for a method that has values of its own for it.
+PRESETS["quick"], BUDGETS["quick"] = PRESETS["cpu"], BUDGETS["cpu"]
+FALLBACKS = {"quick": "cpu"}
 
 
 def preset_params(name: str) -> Params:

@@ -11,6 +11,7 @@ from clepr.settings.methods import Pretrain
 VERSION = 2
 NO_SOURCE = "none"
 Size = tuple[int, int]
+Preset = Literal["demo", "quick", "cpu", "paper"]
 Side = Annotated[int, Field(ge=16, le=1024)]
 PRETRAIN = Pretrain(
     epochs=120, steps=100, batch_size=32, warmup_epochs=10, decay_epochs=(40, 70), erase=0.0, score_every=40
@@ -61,7 +62,7 @@ class Params(Section):
     seed: int = setting(0, "of pre-training and adaptation", at_least=0, below=2**31)
 
     version: int = setting(VERSION, "of this file's format")
-    preset: Literal["demo", "cpu", "paper"] = setting("paper", "gives the value of any setting that this file lacks")
+    preset: Preset = setting("paper", "gives the value of any setting that this file lacks")
 
     sets: dict[str, DataSet] = setting({}, "name: {path, kind, folders, camera_pattern, pattern}")
     csv_sets: dict[str, DataSet] = setting({}, "the same, for sets that a CSV describes")

@@ -58,6 +58,7 @@ class Trainer:
         with on_side_stream() if engine.uses_graphs else nullcontext():
             self.forward = processes.with_shared_gradients(method.train())
         self.saved_epochs = 0
+        self.names: list[str] = []  # of the terms that a step returns
 
     def run(self, checkpoint: Checkpoint, state: dict[str, Any] | None, monitor: Monitor) -> list[Row]:
         """Train from the checkpoint's `state`, if any, to the last epoch. Return one row of the curves for each."""
@@ -94,7 +95,10 @@ class Trainer:
         method, settings = self.method, self.settings
         rng = np.random.default_rng([method.task.seed, epoch])
         torch.manual_seed(int(rng.integers(2**63)))
-        self.feeds = [Feed(data, settings, method.views, rng) for data in method.begin_epoch(labelling)]
+        sets = method.begin_epoch(labelling)
+        if not settings.steps:
+            return {}
+        self.feeds = [Feed(data, settings, method.views, rng) for data in sets]
         self.check_feeds()
         self.check_parameters()
         step_function: Any = Replayed(self.gradients) if self.engine.uses_graphs else self.gradients

@@ -55,8 +55,9 @@ def adaptation(run: Params, size: Size, images: int, tested: int) -> Workload | 
     if not isinstance(settings := run_settings(run), Training):
         return None
     # GeM keeps float32 copies of the last maps, so it stands for the most that a method's head may need.
-    architecture = architecture_of(run.network, size, pooling="gem")
-    return Workload(run.method, settings, needs_of(run), architecture, images, _scored(run, tested))
+    needs = needs_of(run)
+    architecture = architecture_of(run.network, size, pooling="gem", last_stage=needs.last_stage)
+    return Workload(run.method, settings, needs, architecture, images, _scored(run, tested))
 
 
 def _scored(run: Params, tested: int) -> int:

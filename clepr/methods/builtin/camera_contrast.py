@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from clepr.common.progress import log
 from clepr.data.images import Images
 from clepr.labels.clustering import require_clusters
-from clepr.labels.debiasing import centred_per_camera, class_means, discriminants, whitening
+from clepr.labels.debiasing import centred_per_camera, class_means, discriminants, supported_share, whitening
 from clepr.labels.identities import camera_labels
 from clepr.labels.partitions import renumbered
 from clepr.labels.passes import counted_frames, evidence_of_passes, find_passes, has_repeats, passes_by_track
@@ -21,15 +21,20 @@ from clepr.models.encoder import Encoder
 from clepr.settings.fields import setting, share
 
 FEWEST_FOR_STATISTICS, IMAGES_FOR_STATISTICS = 64, 256  # of one camera
-TEXTURE_DIMENSIONS, IMAGES_FOR_TEXTURE = 384, 4096
-FIRST_ROUNDS = 3  # of clustering and whitening, before any training
-SHIPPED_WHITENING = 0.5  # of the strength in labelling: new images vary in more ways than the clusters show
-LABELLING_TIME_WEIGHT, SHIPPED_TIME_WEIGHT = 0.07, 0.11  # cosines spread more widely after the last layer
+TEXTURE_DIMENSIONS, IMAGES_FOR_TEXTURE = 768, 4096
+FIRST_ROUNDS, LATER_ROUNDS = 8, 2  # of clustering and fitting to the clusters, in the first epoch and in each other
+LABELLING_DIMENSIONS = 96
+TRAINED_WHITENING = 0.7  # of the strength: a network has learnt its clusters, and new images vary more than they do
+FIRST_TIME_WEIGHT, TIME_WEIGHT = 0.07, 0.11  # cosines spread more widely among the discriminants
 LEAST_KEPT_SHARE = 0.1
 SMALL_NETWORK = {"lr": 1.2e-3, "k1": 12, "k2": 3, "stripes": 4, "texture_share": 0.5, "proxy_weight": 1.5}
+CPU = SMALL_NETWORK | {"last_stage": False, "first_stage_learns": False, "dimensions": 96, "pad": 5}
 
 
 class CameraContrastSettings(ClusterContrastSettings):
+    steps: int = setting(200, "steps an epoch; 0: only the last layer is fitted", at_least=0)
+    last_stage: bool = setting(True, "keep the backbone's last stage, the dearest")
+    first_stage_learns: bool = setting(True, "train the backbone's first stage too")
     stripes: int = setting(2, "horizontal parts that are pooled apart", at_least=1, at_most=8)
     texture_share: float = setting(0.2, "of the embedding, read from early stages; 0: none", at_least=0, below=1)
     camera_k1: int = setting(5, "neighbours within the camera; k1 counts those across", at_least=1)
@@ -41,7 +46,7 @@ class CameraContrastSettings(ClusterContrastSettings):
     proxy_weight: float = setting(0.5, "of the loss on (cluster, camera) proxies", at_least=0)
     proxy_temperature: float = setting(0.07, "of that loss", above=0)
     proxy_negatives: int = setting(50, "hardest proxies of other clusters", at_least=1)
-    whitening: float = setting(0.7, "strength of the whitening within clusters; 0: none", at_least=0, below=1)
+    whitening: float = setting(0.95, "strength of the whitening within clusters; 0: none", at_least=0, below=1)
     dimensions: int = setting(512, "of the shipped embedding, at most; needs whitening", at_least=2)
 
 
@@ -52,12 +57,19 @@ class CameraContrast(ClusterContrast):
     repeats: Tensor  # whether a camera usually holds an identity in several passes
     defaults = ClusterContrast.defaults | {"decay_epochs": [], "warmup_epochs": 1, "anneal": 0.3, "jitter": 0.2}
     defaults |= {"k1": 20, "k2": 4, "radius": 0.5}
-    presets = {"cpu": SMALL_NETWORK | {"dimensions": 128, "pad": 5}, "demo": SMALL_NETWORK | {"dimensions": 128}}
+    presets = {
+        "demo": SMALL_NETWORK | {"dimensions": 128},
+        "quick": CPU | {"epochs": 1, "steps": 0},
+        "cpu": CPU | {"epochs": 6, "steps": 200},
+    }
 
     def __init__(self, settings: CameraContrastSettings, task: Task) -> None:
         share, passes = settings.texture_share, passes_by_track(task.target.sightings)
         dimensions = min(TEXTURE_DIMENSIONS, len(counted_frames(passes)) // 2) if share else 0
-        super().__init__(settings, task, stripes=settings.stripes, texture_dimensions=dimensions, texture_share=share)
+        head = {"stripes": settings.stripes, "texture_dimensions": dimensions, "texture_share": share}
+        super().__init__(settings, task, **head, last_stage=settings.last_stage)
+        if not settings.first_stage_learns:
+            self.encoder.freeze_first_stage()
         self.sightings = task.target.sightings
         # The first labelling finds these two, and a resumed run must keep them.
         self.register_buffer("passes", torch.from_numpy(passes).to(self.device))
@@ -111,14 +123,15 @@ class CameraContrast(ClusterContrast):
         passes, counted, labels = self.passes.cpu().numpy(), self.counted(), self.labels.cpu().numpy()
         looks = embeddings if epoch else self.untrained_looks(embeddings)
         centred = centred_per_camera(looks, self.sightings.cameras[counted])
-        progress = epoch / max(settings.epochs - 1, 1)
-        share = settings.first_linked + progress * (settings.last_linked - settings.first_linked)
-        for _ in range(1 if epoch else FIRST_ROUNDS):
-            features = centred
+        rounds = LATER_ROUNDS if epoch else FIRST_ROUNDS
+        for number in range(rounds):
+            features, time_weight = centred, FIRST_TIME_WEIGHT
             if labels.max() >= 0 and settings.whitening:
-                matrix = whitening(centred, torch.from_numpy(labels[counted]).to(self.device), settings.whitening)
-                features = F.normalize(centred @ matrix, dim=1)
-            evidence = evidence_of_passes(features, self.sightings, passes).learning_travel_times(LABELLING_TIME_WEIGHT)
+                matrix = self.discriminants(centred, labels[counted], LABELLING_DIMENSIONS, is_trained=epoch > 0)
+                features, time_weight = F.normalize(centred @ matrix, dim=1), TIME_WEIGHT
+            evidence = evidence_of_passes(features, self.sightings, passes).learning_travel_times(time_weight)
+            progress = 1 if epoch else number / (rounds - 1)
+            share = settings.first_linked + progress * (settings.last_linked - settings.first_linked)
             labels = camera_labels(evidence, passes, bool(self.repeats), settings, share)
         require_clusters(labels[counted], centred, settings, "camera_contrast")
         if epoch == settings.epochs - 1 and (kept := (labels >= 0).mean()) < LEAST_KEPT_SHARE:
@@ -127,6 +140,13 @@ class CameraContrast(ClusterContrast):
                 "The model may be worse than the network that it started from."
             )
         return Labelling(labels)
+
+    def discriminants(self, centred: Tensor, labels: np.ndarray, dimensions: int, is_trained: bool) -> Tensor:
+        """The matrix that keeps what tells the clusters apart."""
+        codes = torch.from_numpy(labels).to(self.device)
+        strength = self.settings.whitening * supported_share(codes, centred.shape[1])
+        whitener = whitening(centred, codes, strength * (TRAINED_WHITENING if is_trained else 1))
+        return discriminants(centred, whitener, dimensions)
 
     def begin_epoch(self, labelling: Labelling) -> list[Labelled]:
         labels, cameras, counted = labelling.labels, self.sightings.cameras, self.counted()
@@ -159,17 +179,17 @@ class CameraContrast(ClusterContrast):
         embeddings = engine.embed(self.encoder, images, counted)
         if self.settings.whitening:
             centre = embeddings.mean(0)
-            whitener = whitening(embeddings, self.labels[counted], self.settings.whitening * SHIPPED_WHITENING)
-            matrix = discriminants(embeddings - centre, whitener, self.settings.dimensions)
+            labels, settings = self.labels[counted].cpu().numpy(), self.settings
+            matrix = self.discriminants(embeddings - centre, labels, settings.dimensions, is_trained=settings.steps > 0)
             self.encoder.whiten(centre, matrix)
             embeddings = F.normalize((embeddings - centre) @ matrix, dim=1)
         passes = evidence_of_passes(embeddings, self.sightings, self.passes.cpu().numpy())
-        self.travel_times = passes.learning_travel_times(SHIPPED_TIME_WEIGHT).travel_times
+        self.travel_times = passes.learning_travel_times(TIME_WEIGHT).travel_times
         return super().finish()
 
     @classmethod
     def needs(cls, settings: CameraContrastSettings, has_source: bool) -> Needs:
-        return Needs(tracks_and_times=True)
+        return Needs(tracks_and_times=True, last_stage=settings.last_stage)
 
     @classmethod
     def unused(cls, settings: CameraContrastSettings, has_source: bool) -> dict[str, str]:
