@@ -98,6 +98,7 @@ class Method(nn.Module):
     presets: ClassVar[dict[str, dict[str, Any]]] = {}  # by preset: what differs besides the budget
     views: ClassVar[int] = 1  # differently augmented copies of each batch
     resets_optimizer: ClassVar[bool] = False  # after each epoch
+    keeps_the_better: ClassVar[bool] = False  # if held-out images show harm, the starting network is shipped
     encoder: Encoder
     labels: Tensor  # of the target's images, in this epoch
     travel_times = TravelTimes()  # stored with the model, if `finish` sets them

@@ -12,8 +12,9 @@ from torch import Tensor
 from clepr.common.hardware import best_device, describe, training_dtype
 from clepr.common.progress import log, track
 from clepr.common.threads import blocks
-from clepr.data.images import Images
+from clepr.data.images import Images, PixelRows
 from clepr.data.prepared import Prepared
+from clepr.data.sightings import Sightings
 from clepr.models.batchnorm import estimate_statistics, with_own_batchnorms
 from clepr.models.encoder import Encoder
 from clepr.models.inference import Embedder
@@ -64,8 +65,11 @@ class Engine:
             return False
         return True
 
-    def images(self, prepared: Prepared) -> Images:
-        return Images(prepared.pixels, self.device, prepared.sightings)
+    def images(self, prepared: Prepared, rows: np.ndarray | None = None) -> Images:
+        """All of the set's, or those in the sorted `rows`."""
+        if rows is None or len(rows) == len(prepared):
+            return Images(prepared.pixels, self.device, prepared.sightings)
+        return Images(PixelRows(prepared.pixels, rows), self.device, Sightings.of(prepared.manifest.iloc[rows]))
 
     def keep_on_device(self, images: Images) -> Images:
         """Upload images that are read again and again, if the memory plan has room left. Others are streamed."""

@@ -13,9 +13,16 @@ from clepr.training.loop import Row
 
 
 class CurveMonitor:
-    def __init__(self, data: Prepared, engine: Engine, curve_images: int | None, pseudo_labels: bool) -> None:
+    def __init__(
+        self,
+        data: Prepared,
+        engine: Engine,
+        curve_images: int | None,
+        pseudo_labels: bool,
+        trained_rows: np.ndarray | slice = slice(None),
+    ) -> None:
         self.engine, self.pseudo_labels = engine, pseudo_labels
-        self.identities = data.split("train").identities
+        self.identities = data.split("train").identities[trained_rows]
         self.rows = rows_to_score(data.manifest, curve_images) if data.has_test else np.arange(0)
         self.manifest = data.manifest.iloc[self.rows]
         if len(self.rows):

@@ -11,6 +11,7 @@ from clepr.models.encoder import Architecture, architecture_of
 from clepr.settings.methods import Training
 from clepr.settings.schema import Params, Size
 from clepr.training.engine import Engine
+from clepr.training.held_out import held_out
 from clepr.training.memory import Workload, check_fits, plan_memory
 from clepr.training.timing import in_words, measure_rates
 
@@ -29,7 +30,7 @@ def check_source(run: Params, source: Prepared) -> None:
 
 
 def check_target(run: Params, source: Prepared, target: Prepared) -> None:
-    images, settings = len(target.split("train")), run_settings(run)
+    images, settings = int((~held_out(run, target)).sum()), run_settings(run)
     if len(source) and source.size != target.size:
         raise InputError(f"`{run.source}` and `{run.target}` have different image sizes. Give both one `kind`.")
     if images < FEWEST_IMAGES and (isinstance(settings, Training) or not target.has_test):

@@ -31,6 +31,7 @@ from clepr.settings.params import NUMERICS
 from clepr.settings.schema import NO_SOURCE, Params, Size
 from clepr.training import processes
 from clepr.training.engine import Engine
+from clepr.training.held_out import held_out
 from clepr.training.loop import Row, Trainer
 from clepr.training.monitor import CurveMonitor
 from clepr.training.resume import Checkpoint
@@ -84,7 +85,9 @@ def adapt(
     After each epoch, `show_curves` is given the curves so far as a CSV, and the names of the loss's terms.
     """
     source, target = sets
-    images, labelled = engine.keep_on_device(engine.images(target.split("train"))), _labelled(source, engine)
+    trained_rows = np.flatnonzero(~held_out(run, target))
+    images = engine.keep_on_device(engine.images(target.split("train"), trained_rows))
+    labelled = _labelled(source, engine)
     if labelled and needs_of(run).source_images:
         engine.keep_on_device(labelled.images)
     _mention_unused(run, images.sightings)
@@ -94,7 +97,7 @@ def adapt(
     method = find_method(run.method)(run_settings(run), task)
     trains, curves, loss_terms = isinstance(method.settings, Training), [], []
     if trains:
-        monitor = CurveMonitor(target, engine, run.curve_images, pseudo_labels=True)
+        monitor = CurveMonitor(target, engine, run.curve_images, pseudo_labels=True, trained_rows=trained_rows)
         trainer = Trainer(method, engine, run.method, lambda rows, terms: show_curves(_curves_csv(rows), terms))
         curves, loss_terms = trainer.run(checkpoint, state, monitor), trainer.names
     encoders = method.finish()

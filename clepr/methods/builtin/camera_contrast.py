@@ -52,6 +52,7 @@ class CameraContrastSettings(ClusterContrastSettings):
 
 class CameraContrast(ClusterContrast):
     title = "Camera Contrast"
+    keeps_the_better = True
     settings: CameraContrastSettings
     passes: Tensor  # of each image; see clepr/labels/passes.py
     repeats: Tensor  # whether a camera usually holds an identity in several passes
