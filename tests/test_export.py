@@ -14,6 +14,10 @@ from PIL import Image
 from clepr import load
 from clepr.export.inputs import bicubic_weights
 from clepr.export.int8 import agreement, draw_sample
+from clepr.export.runtimes import Runtime
+from clepr.export.write import export_onnx
+from clepr.models.encoder import Architecture, Encoder
+from clepr.models.model_file import read_model, save_model
 from tests.helpers import ROOT, SIZE, blobs, clepr, refusal, synthetic, write_image
 
 STORED = ROOT / "tests" / "stored"
@@ -88,7 +92,7 @@ def test_the_resizing_matrix_is_pillows_filter(old, new):
 
 
 @pytest.mark.slow
-def test_int8_runs_its_convolutions_in_8_bits_and_says_how_the_rankings_agree(model_path, logged):
+def test_int8_runs_its_convolutions_in_8_bits_and_says_how_the_rankings_agree(model_path):
     pixels = synthetic().split("train").pixels
     Path("crops").mkdir()
     for number, image in enumerate(pixels):
@@ -105,6 +109,15 @@ def test_int8_runs_its_convolutions_in_8_bits_and_says_how_the_rankings_agree(mo
     onnxruntime.InferenceSession("m.onnx", options)
     assert {node.op_type for node in onnx.load("as-run.onnx").graph.node if "Conv" in node.op_type} == {"QLinearConv"}
     assert onnx.load("m.onnx").ir_version == 8
+
+
+@pytest.mark.slow
+def test_a_transformer_gets_warnings_of_opencv_and_of_int8(logged):
+    save_model(Path("vit.safetensors"), Encoder(Architecture("test_vit", SIZE)), {})
+    paths = [str(write_image(Path(f"{seed}.png"), seed)) for seed in range(16)]
+    export_onnx(read_model(Path("vit.safetensors")), Path("m.onnx"), Runtime.opencv, paths)
+    assert "A ResNet is safe" in logged.text
+    assert "gain little" in logged.text
 
 
 def test_int8_is_judged_on_other_images_than_it_was_calibrated_on():

@@ -18,6 +18,7 @@ from clepr.models.model_file import StoredModel
 
 LEAST_COSINE = 0.999
 GOOD_INT8_COSINE = 0.95
+USEFUL_INT8_SHARE = 0.75  # of the float file's size; a ResNet keeps a third to a half
 
 
 def export_onnx(stored: StoredModel, path: Path, runtime: Runtime, calibration: list[str] | None = None) -> None:
@@ -33,6 +34,8 @@ def export_onnx(stored: StoredModel, path: Path, runtime: Runtime, calibration: 
             f"ONNX Runtime's embeddings differ from the model's (cosine {cosine:.4f}). Nothing was written."
         )
     log.info(f"In float32, ONNX Runtime agrees with the model (cosine {cosine:.5f}).")
+    if runtime == Runtime.opencv and any(node.op_type == "Softmax" for node in model.graph.node):
+        log.warning("This is a transformer, and OpenCV 4.11 and 5.1 crash on some. A ResNet is safe.")
     if sample:
         model = _in_int8(model, first, session, sample)
     about = {"fingerprint": stored.fingerprint, "runtime": runtime.value, "input": describe_input(runtime, size)}
@@ -60,7 +63,9 @@ def _lowest_cosine(encoder: Encoder, session: Session) -> float:
 
 def _in_int8(model: onnx.ModelProto, first: Input, exact: Session, sample: int8.Sample) -> onnx.ModelProto:
     log.info(f"Calibrating on {len(sample.calibrated):,} images.")
-    model = int8.quantised(model, first, sample.calibrated)
+    float_bytes, model = model.ByteSize(), int8.quantised(model, first, sample.calibrated)
+    if model.ByteSize() > USEFUL_INT8_SHARE * float_bytes:
+        log.warning("int8 covers only convolutions, and most of this network is something else. It will gain little.")
     rough = Session(model.SerializeToString(), first)
     agreement = int8.agreement(exact(sample.compared), rough(sample.compared))
     print(agreement)
