@@ -14,7 +14,7 @@ from clepr.common.progress import log
 
 def init(
     folder: Annotated[Path, Argument(help="A new or empty folder.")],
-    preset: Annotated[str | None, Option(help="demo, cpu or paper. Default: cpu with data, else demo.")] = None,
+    preset: Annotated[str | None, Option(help="demo, quick, cpu or paper. Default: cpu, if given data.")] = None,
     method: Annotated[
         str | None, Option(help="Default: camera_contrast, the most accurate. The demo runs clepr.")
     ] = None,
@@ -26,7 +26,10 @@ def init(
     target_pattern: Pattern = None,
     camera_pattern: CameraPattern = None,
     kind: Annotated[Kind, Option(help="Picks the image size. auto goes by the crops' shape.")] = Kind.auto,
-    weights: Annotated[Path | None, Option(help="Start from these weights, or another project's checkpoint.")] = None,
+    backbone: Annotated[str | None, Option(help="Any timm model. The learning rate follows its family.")] = None,
+    weights: Annotated[
+        Path | None, Option(help="Start from these: a model of clepr's, timm's weights, or another project's.")
+    ] = None,
     data: Annotated[Path | None, Option(help="A folder of benchmarks: adds the papers' runs.")] = None,
     ibn_weights: Annotated[Path | None, Option(help="IBN-ResNet's ImageNet weights: adds its runs.")] = None,
     ablations: Annotated[bool, Option("--ablations", help="Add the ablations for this source and target.")] = False,
@@ -51,7 +54,8 @@ def init(
     check_folder(folder)
     source_set = data_set(source, source_folders, source_pattern, kind=kind) if source else None
     target_set = data_set(target, target_folders, target_pattern, camera_pattern, kind) if target else None
-    plan = plan_project(Options(preset, method, source_set, target_set, data, weights, ibn_weights, ablations, seeds))
+    options = Options(preset, method, source_set, target_set, data, weights, ibn_weights, ablations, seeds, backbone)
+    plan = plan_project(options)
     for name, found in plan.sets.listings.items():
         if name in plan.params.all_sets:
             print(f"{name}: {len(found.table):,} images", *found.notes, sep="\n  ", flush=True)

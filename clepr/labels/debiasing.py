@@ -7,6 +7,7 @@ from torch.nn import functional as F
 
 PRIOR_IMAGES = 16  # a camera with few images leans on the statistics of all
 EMPHASIS = 0.3
+DIFFERENCES_PER_DIMENSION = 0.25  # that are trusted halfway
 
 
 def class_means(features: Tensor, classes: Tensor) -> Tensor:
@@ -38,7 +39,7 @@ def whitening(features: Tensor, labels: Tensor, strength: float) -> Tensor:
 def supported_share(labels: Tensor, dimensions: int) -> float:
     """How far the clusters' members can be trusted to show how an identity varies: few of them fit by chance."""
     differences = int((labels >= 0).sum() - labels.max() - 1)
-    return differences / (differences + dimensions)
+    return differences / (differences + dimensions * DIFFERENCES_PER_DIMENSION)
 
 
 def discriminants(features: Tensor, whitener: Tensor, dimensions: int) -> Tensor:
@@ -49,3 +50,10 @@ def discriminants(features: Tensor, whitener: Tensor, dimensions: int) -> Tensor
     variances, directions = torch.linalg.eigh(whitener.T @ (features.T @ features) @ whitener)
     weights = (variances.clamp(min=0) / (variances[-1] + 1e-12) + 1e-6) ** EMPHASIS
     return whitener @ (directions * weights).flip(1)[:, :dimensions]
+
+
+def blended(features: Tensor, matrices: list[Tensor], dimensions: int) -> Tensor:
+    """One matrix whose products between the centred `features` are close to the mean of those of `matrices`."""
+    both = torch.cat([matrix / (features @ matrix).norm() for matrix in matrices], 1)
+    projected = features @ both
+    return both @ torch.linalg.eigh(projected.T @ projected).eigenvectors.flip(1)[:, :dimensions] * len(features) ** 0.5

@@ -7,11 +7,12 @@ import numpy as np
 from clepr.labels.clustering import dbscan, is_learnable
 from clepr.labels.evidence import Evidence
 from clepr.labels.jaccard import camera_jaccard_graph, jaccard_graph
-from clepr.labels.linking import linked, merged, without_known_strangers
+from clepr.labels.linking import LEAST_LEAD, linked, merged, without_known_strangers
 from clepr.labels.partitions import cameras_per_cluster, renumbered
 
 NEIGHBOURS_PER_CAMERA = 4
 LONE_CAMERA_SHARE = 0.9  # past it, most identities are in no second camera
+ONE_CROP_LEAD = 1.8  # two single images stand out less than two groups' means do
 FEWEST_TO_MERGE = 16  # with fewer passes there are too few strangers for a match to stand out from
 
 
@@ -45,7 +46,9 @@ def camera_labels(
     if (starts_from_neighbours and not evidence.travel_times) or len(evidence) < FEWEST_TO_MERGE:
         groups = linked(evidence.looks, groups, cameras, linked_share)
     elif linked_share:
-        groups = merged(evidence, groups, repeats and not starts_from_neighbours)
+        is_one_crop = not repeats and len(evidence) == len(passes) and not evidence.travel_times
+        lead = ONE_CROP_LEAD if is_one_crop else LEAST_LEAD
+        groups = merged(evidence, groups, repeats and not starts_from_neighbours, lead)
     groups = without_known_strangers(evidence, groups)
 
     labels = renumbered(groups[passes], settings.min_points if starts_from_neighbours else 2)

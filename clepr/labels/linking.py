@@ -43,10 +43,10 @@ def linked(features: Tensor, groups: np.ndarray, cameras: np.ndarray, share: flo
     return _joined(groups, pairs[has_single][np.argsort(-scores_of_pairs[has_single], kind="stable")[:count]])
 
 
-def merged(evidence: Evidence, groups: np.ndarray, repeats: bool = False) -> np.ndarray:
+def merged(evidence: Evidence, groups: np.ndarray, repeats: bool = False, least_lead: float = LEAST_LEAD) -> np.ndarray:
     """Merge best matches round after round, while they stand out from their rivals. No match is forced.
 
-    Groups that share no camera need a lead of `LEAST_LEAD`. That rises to `SAME_CAMERA_LEAD` as they share more of
+    Groups that share no camera need a lead of `least_lead`. That rises to `SAME_CAMERA_LEAD` as they share more of
     their cameras, because look-alikes are most alike in one camera. With `repeats`, a camera is known to hold an
     identity in several groups, as when a tracker breaks its tracks, and two such groups need only `REPEAT_LEAD`.
     """
@@ -58,7 +58,7 @@ def merged(evidence: Evidence, groups: np.ndarray, repeats: bool = False) -> np.
         leads = (scores - (crowding[:, None] + crowding[rivals]) / 2) / stranger_spread(scores)
         seen = _seen_by(groups, evidence.sightings.cameras).astype(bool)
         shared = (seen[:, None] & seen[rivals]).sum(2) / (seen[:, None] | seen[rivals]).sum(2)
-        needed = LEAST_LEAD + shared * (SAME_CAMERA_LEAD - LEAST_LEAD)
+        needed = least_lead + shared * (SAME_CAMERA_LEAD - least_lead)
         if repeats:
             needed[(shared == 1) & (seen.sum(1) == 1)[:, None]] = REPEAT_LEAD
         surplus = leads - needed

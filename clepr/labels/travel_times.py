@@ -51,6 +51,11 @@ class TravelTimes:
     def from_json(cls, stored: dict[str, Any] | None) -> "TravelTimes":
         return cls(tuple(Route(**route) for route in stored["routes"]), stored["weight"]) if stored else cls()
 
+    def besides(self, earlier: "TravelTimes") -> "TravelTimes":
+        """These routes, and the earlier ones between any other cameras."""
+        routes = {(route.start, route.end): route for route in (*earlier.routes, *self.routes)}
+        return TravelTimes(tuple(routes[key] for key in sorted(routes)), self.weight or earlier.weight)
+
     def apply_to(self, first: Sightings, second: Sightings) -> bool:
         """Whether any route leads from a timed image of the one set to a timed image of the other."""
         starts, ends = (set(_camera_names(side)[side.cameras[np.isfinite(side.times)]]) for side in (first, second))

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from clepr.data.images import Images
 from clepr.labels.travel_times import TravelTimes
 from clepr.models.encoder import Encoder, Features
+from clepr.models.model_file import StoredModel
 from clepr.settings.methods import Training
 
 T = TypeVar("T")
@@ -50,6 +51,7 @@ class Task:
     imagenet: Callable[[], Encoder]
     pretrained: Callable[[int], Encoder]  # source network 0 or 1; ImageNet's where there is no source
     is_resumed: bool = False  # a saved `state_dict` will be loaded, so what it holds need not be computed
+    earlier: StoredModel | None = None  # the model to go on from, whole; `pretrained` has its backbone
 
 
 @dataclass(frozen=True)

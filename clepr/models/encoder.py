@@ -98,13 +98,13 @@ class Encoder(nn.Module):
         self.architecture = dataclasses.replace(self.architecture, whitened_dimensions=matrix.shape[1])
         self._add_whitening(matrix.shape[1]).load_state_dict({"weight": matrix.T, "bias": -centre @ matrix})
 
-    def without_last_layer(self) -> tuple[Tensor, Tensor]:
-        """Take off the layer that `whiten` added, and return its matrix and what it adds after that."""
+    def without_last_layer(self) -> Tensor:
+        """Take off the layer that `whiten` added, and return its matrix."""
         assert self.whitening
         layer, self.whitening = self.whitening.requires_grad_(False), None
         self.architecture = dataclasses.replace(self.architecture, whitened_dimensions=None)
         self.dimensions = layer.in_features
-        return layer.weight.T, layer.bias
+        return layer.weight.T
 
     def freeze_first_stage(self) -> None:
         """Stop training all that the first of the early maps depends on, which spares its backward pass."""

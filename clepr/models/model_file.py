@@ -51,6 +51,14 @@ def save_model(
     write_bytes(path, save(_weights(encoder), {KEY: json.dumps(header)}))
 
 
+def is_model(path: Path) -> bool:
+    try:
+        with safe_open(path, "pt") as file:
+            return KEY in (file.metadata() or {})
+    except (SafetensorError, OSError):
+        return False
+
+
 def read_model(path: Path) -> StoredModel:
     if not path.is_file():
         raise InputError(f"There is no model file at {path}.")

@@ -43,6 +43,7 @@ class Options:
     ibn_weights: Path | None = None
     ablations: bool = False
     seeds: int = 1
+    backbone: str | None = None
 
     @property
     def is_demo(self) -> bool:
@@ -59,9 +60,8 @@ class Plan:
 def plan_project(options: Options) -> Plan:
     preset = options.preset or ("cpu" if options.target or options.data else "demo")
     _check_options(options, preset)
-    params = preset_params(preset)
-    if options.weights:
-        params = starting_from(params, options.weights)  # before the sets, which can take minutes to read
+    # Before the sets, which can take minutes to read.
+    params = starting_from(preset_params(preset), options.backbone, options.weights)
     sets = Sets()
     source, target = _main_task(options, preset, sets)
     found = sets.listings.get(target)  # None for the demo's

@@ -23,9 +23,10 @@ from clepr.methods.base import Labelled, Task
 from clepr.methods.files import method_file
 from clepr.methods.registry import find_method, needs_of, resolved, run_settings, title_of
 from clepr.methods.supervised import Supervised
-from clepr.models.encoder import Encoder, imagenet_encoder
+from clepr.models.encoder import Encoder
 from clepr.models.inference import place
 from clepr.models.model_file import read_model, save_model
+from clepr.models.start import earlier_model, starting_encoder, with_plain_head
 from clepr.settings.methods import Training
 from clepr.settings.params import NUMERICS
 from clepr.settings.schema import NO_SOURCE, Params, Size
@@ -52,7 +53,9 @@ def pretrain(run: Params, engine: Engine, source: Prepared, folder: Path, checkp
     if not (labelled := _labelled(source, engine)):
         torch.manual_seed(run.seed)
         if processes.rank() == 0:
-            save_model(network_path(folder, 0), imagenet_encoder(run.network, source.size), settings)
+            earlier = earlier_model(run.network)
+            encoder = earlier.encoder if earlier else starting_encoder(run.network, source.size)
+            save_model(network_path(folder, 0), encoder, settings)
         return
     images = engine.keep_on_device(labelled.images)
     monitor = CurveMonitor(source, engine, run.curve_images, pseudo_labels=False)
@@ -120,7 +123,7 @@ def adapt(
 def pretrained_encoder(run: Params, folder: Path, number: int, size: Size) -> Encoder:
     # With no source the stored network may have another image size than the target, and is ImageNet's anyway.
     if run.source == NO_SOURCE:
-        return imagenet_encoder(run.network, size)
+        return starting_encoder(run.network, size)
     return read_model(network_path(folder, number)).encoder
 
 
@@ -162,14 +165,20 @@ def _task(
     is_resumed: bool = False,
 ) -> Task:
     size = images.pixels.shape[1], images.pixels.shape[2]
+    earlier = None if source else earlier_model(run.network, size)
+    if earlier:
+        place(earlier.encoder, engine.device)
     return Task(
         images,
         source,
         engine,
         seed,
-        imagenet=lambda: place(imagenet_encoder(run.network, size), engine.device),
-        pretrained=lambda number: place(pretrained_encoder(run, pretrained, number, size), engine.device),
+        imagenet=lambda: place(with_plain_head(starting_encoder(run.network, size)), engine.device),
+        pretrained=lambda number: place(
+            with_plain_head(pretrained_encoder(run, pretrained, number, size)), engine.device
+        ),
         is_resumed=is_resumed,
+        earlier=earlier,
     )
 
 

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from clepr.common.progress import log
 from clepr.data.images import Images
 from clepr.labels.clustering import require_clusters
-from clepr.labels.debiasing import centred_per_camera, class_means, discriminants, supported_share, whitening
+from clepr.labels.debiasing import blended, centred_per_camera, class_means, discriminants, supported_share, whitening
 from clepr.labels.identities import camera_labels
 from clepr.labels.partitions import renumbered
 from clepr.labels.passes import counted_frames, evidence_of_passes, find_passes, has_repeats, passes_by_track
@@ -19,6 +19,7 @@ from clepr.methods.memory import follow_mean
 from clepr.models.batchnorm import with_own_batchnorms
 from clepr.models.encoder import Encoder
 from clepr.settings.fields import setting, share
+from clepr.settings.methods import Training
 
 FEWEST_FOR_STATISTICS, IMAGES_FOR_STATISTICS = 64, 256  # of one camera
 TEXTURE_DIMENSIONS, IMAGES_FOR_TEXTURE = 768, 4096
@@ -27,6 +28,12 @@ LABELLING_DIMENSIONS = 96
 TRAINED_WHITENING = 0.7  # of the strength: a network has learnt its clusters, and new images vary more than they do
 FIRST_TIME_WEIGHT, TIME_WEIGHT = 0.07, 0.11  # cosines spread more widely among the discriminants
 LEAST_KEPT_SHARE = 0.1
+OF_STEPS_ALONE = {*Training.model_fields, "first_stage_learns", "temperature", "momentum"} - {
+    "epochs",
+    "steps",
+    "score_every",
+}
+OF_STEPS_ALONE |= {"proxy_weight", "proxy_temperature", "proxy_negatives"}
 SMALL_NETWORK = {"lr": 1.2e-3, "k1": 12, "k2": 3, "stripes": 4, "texture_share": 0.5, "proxy_weight": 1.5}
 CPU = SMALL_NETWORK | {"last_stage": False, "first_stage_learns": False, "dimensions": 96, "pad": 5}
 
@@ -46,7 +53,7 @@ class CameraContrastSettings(ClusterContrastSettings):
     proxy_weight: float = setting(0.5, "of the loss on (cluster, camera) proxies", at_least=0)
     proxy_temperature: float = setting(0.07, "of that loss", above=0)
     proxy_negatives: int = setting(50, "hardest proxies of other clusters", at_least=1)
-    whitening: float = setting(0.95, "strength of the whitening within clusters; 0: none", at_least=0, below=1)
+    whitening: float = setting(0.9, "strength of the whitening within clusters; 0: none", at_least=0, below=1)
     dimensions: int = setting(512, "of the shipped embedding, at most; needs whitening", at_least=2)
 
 
@@ -68,14 +75,18 @@ class CameraContrast(ClusterContrast):
         share, passes = settings.texture_share, passes_by_track(task.target.sightings)
         dimensions = min(TEXTURE_DIMENSIONS, len(counted_frames(passes)) // 2) if share else 0
         head = {"stripes": settings.stripes, "texture_dimensions": dimensions, "texture_share": share}
-        super().__init__(settings, task, **head, last_stage=settings.last_stage)
+        super().__init__(settings, task, **head, **({} if settings.last_stage else {"last_stage": False}))
+        self.earlier_layer: Tensor | None = None
+        if task.earlier and task.earlier.encoder.whitening:
+            self.encoder = task.earlier.encoder
+            self.earlier_layer = self.encoder.without_last_layer()
         if not settings.first_stage_learns:
             self.encoder.freeze_first_stage()
         self.sightings = task.target.sightings
         # The first labelling finds these two, and a resumed run must keep them.
         self.register_buffer("passes", torch.from_numpy(passes).to(self.device))
         self.register_buffer("repeats", torch.tensor(True, device=self.device))
-        if not task.is_resumed:
+        if not task.is_resumed and self.earlier_layer is None:
             rows = self.counted()[:IMAGES_FOR_TEXTURE]
             task.engine.fit_texture(self.encoder, Images(task.target.pixels[rows], self.device, self.sightings[rows]))
 
@@ -101,7 +112,8 @@ class CameraContrast(ClusterContrast):
 
     def untrained_looks(self, embeddings: Tensor) -> Tensor:
         """Before training only the texture tells identities apart."""
-        return embeddings[:, self.encoder.learnt_dimensions :] if self.encoder.texture else embeddings
+        is_untrained = self.encoder.texture and self.earlier_layer is None
+        return embeddings[:, self.encoder.learnt_dimensions :] if is_untrained else embeddings
 
     def sort_into_passes(self) -> Tensor:
         """Look at every frame, for the only time in a run. Returns the embeddings of those that count from now on."""
@@ -126,9 +138,10 @@ class CameraContrast(ClusterContrast):
         centred = centred_per_camera(looks, self.sightings.cameras[counted])
         rounds = LATER_ROUNDS if epoch else FIRST_ROUNDS
         for number in range(rounds):
-            features, time_weight = centred, FIRST_TIME_WEIGHT
+            features, time_weight, matrix = centred, FIRST_TIME_WEIGHT, self.earlier_layer
             if labels.max() >= 0 and settings.whitening:
                 matrix = self.discriminants(centred, labels[counted], LABELLING_DIMENSIONS, is_trained=epoch > 0)
+            if matrix is not None:
                 features, time_weight = F.normalize(centred @ matrix, dim=1), TIME_WEIGHT
             evidence = evidence_of_passes(features, self.sightings, passes).learning_travel_times(time_weight)
             progress = 1 if epoch else number / (rounds - 1)
@@ -147,7 +160,8 @@ class CameraContrast(ClusterContrast):
         codes = torch.from_numpy(labels).to(self.device)
         strength = self.settings.whitening * supported_share(codes, centred.shape[1])
         whitener = whitening(centred, codes, strength * (TRAINED_WHITENING if is_trained else 1))
-        return discriminants(centred, whitener, dimensions)
+        matrix = discriminants(centred, whitener, dimensions)
+        return matrix if self.earlier_layer is None else blended(centred, [matrix, self.earlier_layer], dimensions)
 
     def begin_epoch(self, labelling: Labelling) -> list[Labelled]:
         labels, cameras, counted = labelling.labels, self.sightings.cameras, self.counted()
@@ -186,6 +200,8 @@ class CameraContrast(ClusterContrast):
             embeddings = F.normalize((embeddings - centre) @ matrix, dim=1)
         passes = evidence_of_passes(embeddings, self.sightings, self.passes.cpu().numpy())
         self.travel_times = passes.learning_travel_times(TIME_WEIGHT).travel_times
+        if self.task.earlier:
+            self.travel_times = self.travel_times.besides(self.task.earlier.travel_times)
         return super().finish()
 
     @classmethod
@@ -195,4 +211,5 @@ class CameraContrast(ClusterContrast):
     @classmethod
     def unused(cls, settings: CameraContrastSettings, has_source: bool) -> dict[str, str]:
         switches = {"dimensions": "whitening", "proxy_temperature": "proxy_weight", "proxy_negatives": "proxy_weight"}
+        switches |= {key: "steps" for key in OF_STEPS_ALONE if not settings.steps}
         return {key: switch for key, switch in switches.items() if not getattr(settings, switch)}

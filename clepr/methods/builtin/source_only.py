@@ -17,7 +17,9 @@ class SourceOnly(Method):
 
     def __init__(self, settings: SourceOnlySettings, task: Task) -> None:
         super().__init__(settings, task)
-        self.encoder = task.pretrained(0)
+        self.encoder = task.earlier.encoder if task.earlier else task.pretrained(0)
+        if task.earlier:
+            self.travel_times = task.earlier.travel_times
         if settings.target_statistics:
             task.engine.adapt_statistics(self.encoder, task.target)
 
