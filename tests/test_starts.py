@@ -1,5 +1,7 @@
 """Where a run starts and how much of the network it trains: `quick`, cut backbones, and going on from a model."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -24,7 +26,9 @@ CUT = {"last_stage": False, "first_stage_learns": False}
 
 def backbone_weights(folder):
     stored = load_file(folder / "model.safetensors")
-    return {name.removeprefix("backbone."): each for name, each in stored.items() if name.endswith("conv1.weight")}
+    return {
+        name.removeprefix("backbone."): each for name, each in stored.items() if re.search(r"conv1(.0)?.weight", name)
+    }
 
 
 def test_no_step_leaves_the_network_as_it_was_and_still_finds_the_identities(params, weights, tmp_path):
@@ -88,7 +92,7 @@ def test_going_on_keeps_the_texture_and_what_the_model_knew(params, model_path, 
     paths = model_path, adapted(run, tmp_path, synthetic(seed=5)) / "model.safetensors"
     earlier, later = (read_model(path).encoder for path in paths)
     assert torch.equal(earlier.texture.components, later.texture.components)
-    assert not torch.equal(earlier.backbone.conv1.weight, later.backbone.conv1.weight)
+    assert not torch.equal(earlier.backbone.layer2[0].conv1.weight, later.backbone.layer2[0].conv1.weight)
     old, new = (clepr.load(path).embed(list(synthetic().pixels)) for path in paths)
     assert np.corrcoef((old @ old.T).ravel(), (new @ new.T).ravel())[0, 1] > 0.8
 

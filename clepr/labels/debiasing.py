@@ -6,7 +6,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 PRIOR_IMAGES = 16  # a camera with few images leans on the statistics of all
-EMPHASIS = 0.3
 DIFFERENCES_PER_DIMENSION = 0.25  # that are trusted halfway
 
 
@@ -42,13 +41,13 @@ def supported_share(labels: Tensor, dimensions: int) -> float:
     return differences / (differences + dimensions * DIFFERENCES_PER_DIMENSION)
 
 
-def discriminants(features: Tensor, whitener: Tensor, dimensions: int) -> Tensor:
+def discriminants(features: Tensor, whitener: Tensor, dimensions: int, emphasis: float = 0) -> Tensor:
     """`whitener`, then the directions in which the centred `features` vary most, as in Fisher's LDA.
 
-    After whitening, variance is mostly between identities, so a direction with more of it also weighs more.
+    After whitening, variance is mostly between identities, so with `emphasis` a direction with more of it weighs more.
     """
     variances, directions = torch.linalg.eigh(whitener.T @ (features.T @ features) @ whitener)
-    weights = (variances.clamp(min=0) / (variances[-1] + 1e-12) + 1e-6) ** EMPHASIS
+    weights = (variances.clamp(min=0) / (variances[-1] + 1e-12) + 1e-6) ** emphasis
     return whitener @ (directions * weights).flip(1)[:, :dimensions]
 
 

@@ -25,6 +25,7 @@ FEWEST_FOR_STATISTICS, IMAGES_FOR_STATISTICS = 64, 256  # of one camera
 TEXTURE_DIMENSIONS, IMAGES_FOR_TEXTURE = 768, 4096
 FIRST_ROUNDS, LATER_ROUNDS = 8, 2  # of clustering and fitting to the clusters, in the first epoch and in each other
 LABELLING_DIMENSIONS = 96
+SHIPPED_EMPHASIS = 0.2  # labelling has none, because it would draw look-alikes together for good
 TRAINED_WHITENING = 0.7  # of the strength: a network has learnt its clusters, and new images vary more than they do
 FIRST_TIME_WEIGHT, TIME_WEIGHT = 0.07, 0.11  # cosines spread more widely among the discriminants
 LEAST_KEPT_SHARE = 0.1
@@ -155,12 +156,14 @@ class CameraContrast(ClusterContrast):
             )
         return Labelling(labels)
 
-    def discriminants(self, centred: Tensor, labels: np.ndarray, dimensions: int, is_trained: bool) -> Tensor:
+    def discriminants(
+        self, centred: Tensor, labels: np.ndarray, dimensions: int, is_trained: bool, emphasis: float = 0
+    ) -> Tensor:
         """The matrix that keeps what tells the clusters apart."""
         codes = torch.from_numpy(labels).to(self.device)
         strength = self.settings.whitening * supported_share(codes, centred.shape[1])
         whitener = whitening(centred, codes, strength * (TRAINED_WHITENING if is_trained else 1))
-        matrix = discriminants(centred, whitener, dimensions)
+        matrix = discriminants(centred, whitener, dimensions, emphasis)
         return matrix if self.earlier_layer is None else blended(centred, [matrix, self.earlier_layer], dimensions)
 
     def begin_epoch(self, labelling: Labelling) -> list[Labelled]:
@@ -195,7 +198,9 @@ class CameraContrast(ClusterContrast):
         if self.settings.whitening:
             centre = embeddings.mean(0)
             labels, settings = self.labels[counted].cpu().numpy(), self.settings
-            matrix = self.discriminants(embeddings - centre, labels, settings.dimensions, is_trained=settings.steps > 0)
+            matrix = self.discriminants(
+                embeddings - centre, labels, settings.dimensions, settings.steps > 0, SHIPPED_EMPHASIS
+            )
             self.encoder.whiten(centre, matrix)
             embeddings = F.normalize((embeddings - centre) @ matrix, dim=1)
         passes = evidence_of_passes(embeddings, self.sightings, self.passes.cpu().numpy())
