@@ -71,7 +71,7 @@ study:                            # run name: {method, source, target, any overr
 
 camera_contrast:                  # Camera Contrast
   epochs: 6                       # rounds of labelling and training
-  steps: 25                       # steps an epoch
+  steps: 25                       # steps an epoch; 0: only the last layer is fitted
   batch_size: 32                  # images a step
   images_per_label: 4             # images of one label in a batch
   bn_group: null                  # images that a BatchNorm sees together; null: all
@@ -93,6 +93,8 @@ camera_contrast:                  # Camera Contrast
   temperature: 0.05               # of the contrastive loss
   momentum: 0.1                   # of the clusters' vectors
   pooling: gem                    # average or gem
+  last_stage: true                # keep the backbone's last stage, the dearest
+  first_stage_learns: true        # train the backbone's first stage too
   stripes: 4                      # horizontal parts that are pooled apart
   texture_share: 0.5              # of the embedding, read from early stages; 0: none
   camera_k1: 5                    # neighbours within the camera; k1 counts those across
@@ -104,7 +106,7 @@ camera_contrast:                  # Camera Contrast
   proxy_weight: 1.5               # of the loss on (cluster, camera) proxies
   proxy_temperature: 0.07         # of that loss
   proxy_negatives: 50             # hardest proxies of other clusters
-  whitening: 0.7                  # strength of the whitening within clusters; 0: none
+  whitening: 0.9                  # strength of the whitening within clusters; 0: none
   dimensions: 128                 # of the shipped embedding, at most; needs whitening
 
 clepr:                            # CLEPR
