@@ -1,5 +1,6 @@
 """Camera Contrast's pseudo-labels, for each shape that data can have. See docs/tracks-and-times.md."""
 
+import math
 from typing import Protocol
 
 import numpy as np
@@ -13,6 +14,7 @@ from clepr.labels.partitions import cameras_per_cluster, renumbered
 NEIGHBOURS_PER_CAMERA = 4
 LONE_CAMERA_SHARE = 0.9  # past it, most identities are in no second camera
 ONE_CROP_LEAD = 1.8  # two single images stand out less than two groups' means do
+MANY_TRACKS = 1000  # among so many, few matches stand out enough to be merged
 FEWEST_TO_MERGE = 16  # with fewer passes there are too few strangers for a match to stand out from
 
 
@@ -35,13 +37,13 @@ def camera_labels(
     """
     cameras = evidence.sightings.cameras
     is_one_camera = np.bincount(cameras).max() > LONE_CAMERA_SHARE * len(cameras)
-    # Shared neighbours need several rows of an identity in a camera. Tracks are too few for that.
-    are_stills = repeats and (evidence.sightings.tracks < 0).mean() > 0.5
+    # Shared neighbours need several rows of an identity in a camera.
+    are_stills = repeats and not _are_tracks(evidence)
     if are_stills and is_one_camera and len(evidence) == len(passes):
         graph = jaccard_graph(evidence.looks, settings.k1, settings.k2, settings.radius)
         return dbscan(graph, settings.radius, settings.min_points)
 
-    starts_from_neighbours = are_stills and not is_one_camera
+    starts_from_neighbours = (are_stills or (repeats and len(evidence) >= MANY_TRACKS)) and not is_one_camera
     groups = _groups_of_neighbours(evidence, settings) if starts_from_neighbours else np.arange(len(evidence))
     if (starts_from_neighbours and not evidence.travel_times) or len(evidence) < FEWEST_TO_MERGE:
         groups = linked(evidence.looks, groups, cameras, linked_share)
@@ -56,9 +58,16 @@ def camera_labels(
     return shared if settings.drop_one_camera and not is_one_camera and is_learnable(shared) else labels
 
 
+def _are_tracks(evidence: Evidence) -> bool:
+    return (evidence.sightings.tracks >= 0).mean() >= 0.5
+
+
 def _groups_of_neighbours(evidence: Evidence, settings: Clustering) -> np.ndarray:
+    counts = settings.camera_k1, settings.camera_k2, settings.k1, settings.k2
+    # An identity has fewer tracks than stills.
+    camera_k1, camera_k2, k1, k2 = (math.ceil(count / 2) if _are_tracks(evidence) else count for count in counts)
     other_cameras = int(evidence.sightings.cameras.max())
     # With few cameras an image has few true matches in the others, and linking finds those better.
-    across = min(settings.k1, NEIGHBOURS_PER_CAMERA * other_cameras), min(settings.k2, other_cameras - 1)
-    graph = camera_jaccard_graph(evidence, (settings.camera_k1, settings.camera_k2), across, settings.radius)
+    across = min(k1, NEIGHBOURS_PER_CAMERA * other_cameras), min(k2, other_cameras - 1)
+    graph = camera_jaccard_graph(evidence, (camera_k1, camera_k2), across, settings.radius)
     return dbscan(graph, settings.radius, min_points=1)

@@ -26,7 +26,7 @@ def estimate(plan: Plan) -> str:
     for run in runs:
         size, trained, tested = _extent(plan, run.target)
         if work := adaptation(run, size, trained, tested):
-            seconds += rates(size).seconds(work)
+            seconds += measure_rates(work.architecture, engine.device, engine.dtype).seconds(work)
         extracted = trained + 2 * tested if run is params else tested  # the main experiment's before and after
         seconds += SECONDS_TO_START_A_RUN + (trained + extracted) / rates(size).embedding
     what = f"The main experiment and {len(params.study)} study runs take" if params.study else "`dvc repro` takes"
