@@ -102,19 +102,20 @@ class Engine:
         batches = rows[: len(rows) - len(rows) % size].reshape(-1, size)
         estimate_statistics(encoder, map(images.take, batches), self.dtype)
 
-    @torch.no_grad()
     def fit_texture(self, encoder: Encoder, images: Images) -> None:
-        """On batches of one camera each, so that BatchNorm takes out what is the camera's."""
+        if not (texture := encoder.texture):
+            return
+        rows, count = np.arange(min(len(images), TEXTURE_IMAGES)), texture.components.shape[1]
+        by_camera = rows[np.argsort(images.sightings.cameras[rows], kind="stable")]
+        found = self.once(lambda: principal_components(self.texture_means(encoder, images, by_camera), count).cpu())
+        texture.components.copy_(found)
 
-        def components() -> Tensor:
-            twin: Any = with_own_batchnorms(encoder).train()
-            rows = np.argsort(images.sightings.cameras[:TEXTURE_IMAGES], kind="stable")
-            batches = map(images.take, np.array_split(rows, max(len(rows) // STATISTICS_BATCH, 1)))
-            means = torch.cat([twin.texture.means(twin.early_maps(batch, self.dtype)) for batch in batches])
-            return principal_components(means, twin.texture.components.shape[1]).cpu()
-
-        if encoder.texture:
-            encoder.texture.components.copy_(self.once(components))
+    @torch.no_grad()
+    def texture_means(self, encoder: Encoder, images: Images, rows: np.ndarray) -> Tensor:
+        """Sort the `rows` by camera. A batch is then of one camera, and BatchNorm takes out what is that camera's."""
+        twin: Any = with_own_batchnorms(encoder).train()
+        batches = map(images.take, np.array_split(rows, max(len(rows) // STATISTICS_BATCH, 1)))
+        return torch.cat([twin.texture.means(twin.early_maps(batch, self.dtype)) for batch in batches])
 
     def needs_float32(self, encoder: Encoder, images: Images) -> bool:
         """A model is used in bfloat16 only if that agrees with float32, and so with its export, on real images."""
