@@ -11,10 +11,15 @@ from clepr.common.progress import log
 from clepr.data.manifest import flattery_warning, seen_in_training
 from clepr.data.prepared import Prepared
 from clepr.evaluation.ranking import Scores, score_rows, scores_with_times
+from clepr.evaluation.verdict import Verdict
 from clepr.labels.travel_times import TravelTimes
 from clepr.models.feature_file import read_features
 
-NO_TEST_SPLIT = "No mAP: the target has no labelled query and gallery. Judge the groups in the report by eye."
+NO_TEST_SPLIT = "No mAP: the target has no labelled query and gallery."
+WORSE_ON_TEST = (
+    "On the test split, the adapted model scores below the network that it started from. "
+    "Test images never choose the model. To use that network, set `method` to source_only."
+)
 LABEL_FREE = ["clusters", "kept_share", "cameras_per_cluster", "stability"]
 
 
@@ -47,6 +52,9 @@ def evaluate_run(
             scores["queries_without_match"] = after.skipped
         was = f" (before: {scores['before']['mAP']})" if before else ""
         log.info(f"mAP {scores['mAP']}{was}, rank-1 {scores['rank1']}")
+        if before and scores["mAP"] < scores["before"]["mAP"]:
+            scores["warning"] = WORSE_ON_TEST
+            log.warning(WORSE_ON_TEST)
         if timed := scores.get("with_times"):
             log.info(f"With times: mAP {timed['mAP']}, rank-1 {timed['rank1']}")
         if seen := seen_in_training(target.manifest, source.split("train").manifest):
@@ -57,6 +65,9 @@ def evaluate_run(
         last = curves.tail(1).filter(LABEL_FREE).dropna(axis=1).to_dict("records")
         scores = {"note": NO_TEST_SPLIT} | (last[0] if last else {})
         log.info(NO_TEST_SPLIT)
+    if adapting := run.get("adapting"):
+        scores["adapting"], verdict = adapting, Verdict(**adapting)
+        (log.warning if verdict.verdict == "harmed" else log.info)(str(verdict))
     if source.has_test:
         scores["source"] = score_features(source, run_folder / "features" / "source").in_percent()
     roles = {"source": source, "target": target}

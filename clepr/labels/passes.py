@@ -74,12 +74,12 @@ def has_repeats(passes: Evidence) -> bool:
     return not (least < lead < most and np.median(cosines[:, 0]) < LOOK_ALIKES_COSINE)
 
 
-def counted_frames(passes: np.ndarray) -> np.ndarray:
+def counted_frames(passes: np.ndarray, most: int = COUNTED_FRAMES) -> np.ndarray:
     """The rows of a few frames of each pass, so that a poster that was tracked for an hour does not rule a mean.
 
     They are the first, which are a random sample because a set's order is by content hash.
     """
-    return np.flatnonzero(pd.Series(passes).groupby(passes).cumcount() < COUNTED_FRAMES)
+    return np.flatnonzero(pd.Series(passes).groupby(passes).cumcount() < most)
 
 
 def _cut_at_swaps(features: Tensor, passes: np.ndarray) -> np.ndarray:

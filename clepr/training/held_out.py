@@ -9,8 +9,8 @@ from clepr.methods.registry import find_method, run_settings
 from clepr.settings.methods import Training
 from clepr.settings.schema import Params
 
-ONE_PASS_IN = 10
-FEWEST_PASSES, MOST_PASSES = 10, 256  # fewer could tell nothing, and more would cost accuracy
+HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 256  # of the passes; more would cost accuracy
+FEWEST_PASSES = 100  # in all; a tenth of fewer could tell nothing
 
 
 def held_out(run: Params, target: Prepared) -> np.ndarray:
@@ -25,9 +25,9 @@ def held_out(run: Params, target: Prepared) -> np.ndarray:
     return some_passes(train.sightings, run.seed)
 
 
-def some_passes(sightings: Sightings, seed: int) -> np.ndarray:
+def some_passes(sightings: Sightings, seed: int, share: float = HELD_OUT_SHARE) -> np.ndarray:
     """Whether each image is in a random few of the passes. A track is taken whole, because its frames are so alike."""
     passes = passes_by_track(sightings)
     total = passes.max(initial=-1) + 1
-    count = min(total // ONE_PASS_IN, MOST_PASSES)
-    return np.isin(passes, np.random.default_rng(seed).permutation(total)[: count if count >= FEWEST_PASSES else 0])
+    count = min(int(share * total), MOST_HELD_OUT) if total >= FEWEST_PASSES else 0
+    return np.isin(passes, np.random.default_rng(seed).permutation(total)[:count])

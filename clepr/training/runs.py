@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from clepr.data.images import Images
 from clepr.data.prepared import Prepared
 from clepr.data.sightings import Sightings
 from clepr.evaluation.threshold import find_threshold, threshold_rows
+from clepr.evaluation.verdict import ADAPTED_MODEL
+from clepr.labels.travel_times import TravelTimes
 from clepr.methods.base import Labelled, Task
 from clepr.methods.files import method_file
 from clepr.methods.registry import find_method, needs_of, resolved, run_settings, title_of
@@ -31,6 +34,7 @@ from clepr.settings.methods import Training
 from clepr.settings.params import NUMERICS
 from clepr.settings.schema import NO_SOURCE, Params, Size
 from clepr.training import processes
+from clepr.training.check import did_adapting_help
 from clepr.training.engine import Engine
 from clepr.training.held_out import held_out
 from clepr.training.loop import Row, Trainer
@@ -88,7 +92,8 @@ def adapt(
     After each epoch, `show_curves` is given the curves so far as a CSV, and the names of the loss's terms.
     """
     source, target = sets
-    trained_rows = np.flatnonzero(~held_out(run, target))
+    is_held_out = held_out(run, target)
+    trained_rows = np.flatnonzero(~is_held_out)
     images = engine.keep_on_device(engine.images(target.split("train"), trained_rows))
     labelled = _labelled(source, engine)
     if labelled and needs_of(run).source_images:
@@ -105,6 +110,13 @@ def adapt(
         curves, loss_terms = trainer.run(checkpoint, state, monitor), trainer.names
     encoders = method.finish()
     shipped, labels = encoders["target"], method.labels.cpu().numpy()
+    verdict = None
+    if trains:
+        start = pretrained_encoder(run, pretrained, 0, target.size)
+        verdict = did_adapting_help(engine, target, is_held_out, start, shipped, run.seed)
+        if verdict.verdict == "harmed" and method.keeps_the_better:
+            # The routes were weighed against the adapted model's cosines, and would drown another's.
+            shipped, method.travel_times, verdict = start, TravelTimes(), replace(verdict, model="before")
     threshold = _threshold(engine, shipped, images, labels, "the last epoch's pseudo-labels")
     if not trains and not threshold:
         threshold = read_model(network_path(pretrained, 0)).threshold
@@ -113,8 +125,11 @@ def adapt(
         if "source" in encoders:
             path = folder / "training" / "source_model.safetensors"
             save_model(path, encoders["source"], settings, needs_float32=needs_float32)
+        if shipped is not encoders["target"]:
+            save_model(folder / "training" / ADAPTED_MODEL, encoders["target"], settings, needs_float32=True)
         record = {"title": title_of(run.method), "settings": settings, "threshold": threshold, "loss_terms": loss_terms}
         record["travel_times"] = method.travel_times.to_json()
+        record |= {"held_out_images": int(is_held_out.sum()), "adapting": verdict and verdict.to_json()}
         write_json(folder / "training" / "run.json", record | {"environment": _environment(engine)})
         write_text(folder / "training" / "curves.csv", _curves_csv(curves))
         save_model(folder / "model.safetensors", shipped, settings, threshold, needs_float32, method.travel_times)

@@ -1,0 +1,78 @@
+"""Pairs that very likely show one identity, found with no labels and no training, and how a model ranks them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from clepr.data.sightings import Sightings
+from clepr.labels.debiasing import centred_per_camera, class_means
+from clepr.labels.identities import LONE_CAMERA_SHARE
+from clepr.labels.linking import RIVALS, stranger_spread
+from clepr.labels.neighbours import highest_products
+from clepr.labels.passes import passes_by_track
+
+SURE_LEAD = 3  # in units of `stranger_spread`
+RANKED_AMONG = 1024  # images
+
+
+@dataclass(frozen=True)
+class SurePairs:
+    """Each frame of a pass that found a partner is one of the `queries`. All are rows of the same images."""
+
+    queries: np.ndarray
+    partners: np.ndarray
+    passes: np.ndarray  # of every image
+    views: np.ndarray  # of every image; a partner is sought in the other views
+
+    @property
+    def rivals(self) -> np.ndarray:
+        """A random sample, because a set's order is by content hash."""
+        return np.arange(min(RANKED_AMONG, len(self.passes)))
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The images that a model must embed."""
+        return np.unique(np.concatenate([self.queries, self.partners, self.rivals]))
+
+    def scores(self, embeddings: np.ndarray) -> np.ndarray:
+        """For each pair of passes: 1 if the partner ranks first, 1/2 if fourth, and so on. `embeddings` are of `rows`."""
+        queries, partners, rivals = (
+            embeddings[np.searchsorted(self.rows, each)] for each in (self.queries, self.partners, self.rivals)
+        )
+        competes = self.views[self.queries, None] != self.views[self.rivals]
+        competes &= self.passes[self.partners, None] != self.passes[self.rivals]
+        # A tie counts against the model, or one that gives every image the same embedding would be perfect.
+        is_behind = queries @ rivals.T < (queries * partners).sum(1, keepdims=True) - 1e-6
+        ranks = 1 + (competes & ~is_behind).sum(1)
+        return pd.Series(ranks**-0.5).groupby(self.passes[self.queries]).mean().to_numpy()
+
+
+def find_sure_pairs(texture: Tensor, sightings: Sightings, is_asked: np.ndarray) -> SurePairs:
+    """The best match in another camera of each pass that `is_asked`, where that stands out from the next best.
+
+    With one camera, or none known, any other pass may be the match.
+    """
+    passes, cameras = passes_by_track(sightings), sightings.cameras
+    first_frames = np.unique(passes, return_index=True)[1]
+    is_one_camera = np.bincount(cameras[first_frames]).max() > LONE_CAMERA_SHARE * len(first_frames)
+    views = passes if is_one_camera else cameras
+    looks = F.normalize(class_means(centred_per_camera(texture, cameras), torch.from_numpy(passes).to(texture.device)))
+    leads, matches = _best_matches(looks, views[first_frames])
+
+    is_sure = is_asked[first_frames] & (leads > SURE_LEAD)
+    queries = np.flatnonzero(is_sure[passes])
+    return SurePairs(queries, first_frames[matches[passes[queries]]], passes, views)
+
+
+def _best_matches(looks: Tensor, views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's lead over its rivals, and its match, after rows that are near to many are marked down (CSLS)."""
+    codes, count = torch.from_numpy(views).to(looks.device), min(RIVALS, len(views) - np.bincount(views).max())
+    found = highest_products(looks, looks, count, lambda block: codes[block, None] == codes)
+    scores, candidates = (each.cpu().numpy() for each in found)
+    crowding = scores[:, count // 5 :].mean(1)
+    leads = (scores - (crowding[:, None] + crowding[candidates]) / 2) / stranger_spread(scores)
+    return leads.max(1), candidates[np.arange(len(views)), leads.argmax(1)]
