@@ -72,7 +72,9 @@ def true_pairs(sure: SurePairs, identities: np.ndarray, is_asked: np.ndarray) ->
     """What a check with labels would use: each asked image, and the first of its identity in another view."""
     queries = np.flatnonzero(is_asked)
     is_true = (identities[queries, None] == identities) & (sure.views[queries, None] != sure.views)
-    return replace(sure, queries=queries[is_true.any(1)], partners=is_true.argmax(1)[is_true.any(1)])
+    queries, is_true = queries[is_true.any(1)], is_true[is_true.any(1)]
+    true_passes = -np.sort(-np.where(is_true, sure.passes, -1))[:, : is_true.sum(1).max()]
+    return replace(sure, queries=queries, partners=is_true.argmax(1), sure_passes=true_passes)
 
 
 def compare(target: Prepared, others: dict[str, Encoder]) -> pd.DataFrame:

@@ -17,6 +17,7 @@ BEFORE = Path("data/runs/before")
 STUDY = Path("data/runs/study")
 CURVES = MAIN / "training" / "curves.csv"
 RECORD = MAIN / "training" / "run.json"
+GROUPS = MAIN / "groups.csv"
 PLOTTED_CURVES = Path("plots/curves.csv")
 PLOTTED_LOSSES = Path("metrics/losses")
 SCORES = Path("metrics/scores.json")
@@ -25,6 +26,7 @@ TABLES = Path("metrics/tables")
 FIGURES = Path("plots/figures")
 TSNE = Path("plots/tsne")
 PRIVATE = Path("plots/private")
+GROUP_PAGES = Path("plots/groups")
 REPORT = Path("plots/report.html")
 
 

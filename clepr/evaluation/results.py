@@ -40,6 +40,7 @@ def evaluate_run(
     scores: dict[str, Any] = {}
     cmc = {}
     run = read_json(run_folder / "training" / "run.json")
+    verdict = Verdict(**run["adapting"]) if run.get("adapting") else None
     if target.has_test:
         after = score_features(target, run_folder / "features")
         scores, cmc["after"] = dict(after.in_percent()), after.cmc.tolist()
@@ -52,9 +53,9 @@ def evaluate_run(
             scores["queries_without_match"] = after.skipped
         was = f" (before: {scores['before']['mAP']})" if before else ""
         log.info(f"mAP {scores['mAP']}{was}, rank-1 {scores['rank1']}")
-        if before and scores["mAP"] < scores["before"]["mAP"]:
-            scores["warning"] = WORSE_ON_TEST
-            log.warning(WORSE_ON_TEST)
+        if before and verdict and verdict.model == "adapted" and scores["mAP"] < scores["before"]["mAP"]:
+            scores["note"] = WORSE_ON_TEST
+            log.info(WORSE_ON_TEST)
         if timed := scores.get("with_times"):
             log.info(f"With times: mAP {timed['mAP']}, rank-1 {timed['rank1']}")
         if seen := seen_in_training(target.manifest, source.split("train").manifest):
@@ -65,8 +66,8 @@ def evaluate_run(
         last = curves.tail(1).filter(LABEL_FREE).dropna(axis=1).to_dict("records")
         scores = {"note": NO_TEST_SPLIT} | (last[0] if last else {})
         log.info(NO_TEST_SPLIT)
-    if adapting := run.get("adapting"):
-        scores["adapting"], verdict = adapting, Verdict(**adapting)
+    if verdict:
+        scores["adapting"] = verdict.to_json()
         (log.warning if verdict.verdict == "harmed" else log.info)(str(verdict))
     if source.has_test:
         scores["source"] = score_features(source, run_folder / "features" / "source").in_percent()

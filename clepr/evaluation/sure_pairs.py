@@ -25,6 +25,7 @@ class SurePairs:
 
     queries: np.ndarray
     partners: np.ndarray
+    sure_passes: np.ndarray  # (queries, a few): the partner's, and any others that stood out; -1 pads
     passes: np.ndarray  # of every image
     views: np.ndarray  # of every image; a partner is sought in the other views
 
@@ -39,15 +40,16 @@ class SurePairs:
         return np.unique(np.concatenate([self.queries, self.partners, self.rivals]))
 
     def scores(self, embeddings: np.ndarray) -> np.ndarray:
-        """For each pair of passes: 1 if the partner ranks first, 1/2 if fourth, and so on. `embeddings` are of `rows`."""
+        """From the embeddings of `rows`, for each pair of passes: 1 if the partner ranks first, 1/2 if fourth."""
         queries, partners, rivals = (
             embeddings[np.searchsorted(self.rows, each)] for each in (self.queries, self.partners, self.rivals)
         )
         competes = self.views[self.queries, None] != self.views[self.rivals]
-        competes &= self.passes[self.partners, None] != self.passes[self.rivals]
+        competes &= (self.sure_passes[:, :, None] != self.passes[self.rivals]).all(1)
         # A tie counts against the model, or one that gives every image the same embedding would be perfect.
         is_behind = queries @ rivals.T < (queries * partners).sum(1, keepdims=True) - 1e-6
-        ranks = 1 + (competes & ~is_behind).sum(1)
+        frames = np.bincount(self.passes[self.rivals])[self.passes[self.rivals]]
+        ranks = 1 + (competes & ~is_behind) @ (1 / frames)  # among passes
         return pd.Series(ranks**-0.5).groupby(self.passes[self.queries]).mean().to_numpy()
 
 
@@ -61,18 +63,18 @@ def find_sure_pairs(texture: Tensor, sightings: Sightings, is_asked: np.ndarray)
     is_one_camera = np.bincount(cameras[first_frames]).max() > LONE_CAMERA_SHARE * len(first_frames)
     views = passes if is_one_camera else cameras
     looks = F.normalize(class_means(centred_per_camera(texture, cameras), torch.from_numpy(passes).to(texture.device)))
-    leads, matches = _best_matches(looks, views[first_frames])
+    leads, candidates = _leads(looks, views[first_frames])
 
-    is_sure = is_asked[first_frames] & (leads > SURE_LEAD)
-    queries = np.flatnonzero(is_sure[passes])
-    return SurePairs(queries, first_frames[matches[passes[queries]]], passes, views)
+    queries = np.flatnonzero(is_asked & (leads.max(1) > SURE_LEAD)[passes])
+    leads, candidates = leads[passes[queries]], candidates[passes[queries]]
+    best = candidates[np.arange(len(queries)), leads.argmax(1)]
+    return SurePairs(queries, first_frames[best], np.where(leads > SURE_LEAD, candidates, -1), passes, views)
 
 
-def _best_matches(looks: Tensor, views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's lead over its rivals, and its match, after rows that are near to many are marked down (CSLS)."""
+def _leads(looks: Tensor, views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How far each row's nearest in other views stand out, and those rows. One near to many is marked down (CSLS)."""
     codes, count = torch.from_numpy(views).to(looks.device), min(RIVALS, len(views) - np.bincount(views).max())
     found = highest_products(looks, looks, count, lambda block: codes[block, None] == codes)
     scores, candidates = (each.cpu().numpy() for each in found)
     crowding = scores[:, count // 5 :].mean(1)
-    leads = (scores - (crowding[:, None] + crowding[candidates]) / 2) / stranger_spread(scores)
-    return leads.max(1), candidates[np.arange(len(views)), leads.argmax(1)]
+    return (scores - (crowding[:, None] + crowding[candidates]) / 2) / stranger_spread(scores), candidates

@@ -68,7 +68,7 @@ def curve_figures(results: list[Result], params: Params) -> Iterator[Drawing | N
 def _over_epochs(groups: list[list[Result]], columns: list[str], params: Params) -> Figure | None:
     curves = [pd.concat([result.curves for result in group]).groupby("epoch").mean() for group in groups]
     columns = [column for column in columns if any(column in each and each[column].notna().any() for each in curves)]
-    if not columns:
+    if not columns or sum(map(len, curves)) < 2:  # one point is no curve
         return None
     across = 2 if len(columns) in (2, 4) else min(len(columns), 3)
     figure, grid = panels(-(-len(columns) // across), across, 10 / max(across, 2), 3)

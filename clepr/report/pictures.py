@@ -13,6 +13,7 @@ from clepr.models.feature_file import read_features
 from clepr.models.model_file import read_model
 from clepr.report.results import Result
 from clepr.report.sheets import Tile, sheet
+from clepr.report.site import Site, counted, read_site
 from clepr.report.style import BLUE, GREY, RED, Drawing, panels
 
 QUERIES, MATCHES = 3, 10
@@ -23,7 +24,7 @@ STAGES, CHANNELS = 5, 3
 def picture_figures(result: Result, data: Prepared) -> Iterator[Drawing]:
     if data.has_test:
         yield _ranked_matches(result, data)
-    yield from _groups(result, data.split(data.grouped_split))
+    yield from _groups(read_site(data, result.folder / "groups.csv"))
     yield _feature_maps(result, data.pixels[0])
 
 
@@ -53,29 +54,20 @@ def _ranked_matches(result: Result, data: Prepared) -> Drawing:
     )
 
 
-def _groups(result: Result, images: Prepared) -> Iterator[Drawing]:
-    groups = (
-        pd.read_csv(result.folder / "groups.csv", usecols=["group"], encoding_errors="replace")
-        .group.fillna(-1)
-        .to_numpy(int)
-    )
-    count = groups.max() + 1
+def _groups(site: Site) -> Iterator[Drawing]:
+    count = site.images.group.max() + 1
 
     def row(group: int) -> tuple[str, list[Tile]]:
-        members = np.flatnonzero(groups == group)
-        cameras = len(set(images.manifest.camera[members]) - {""})
-        title = f"{f'Group {group}' if group >= 0 else 'In no group'}: {len(members):,} images"
-        title += f", {cameras} {'camera' if cameras == 1 else 'cameras'}" if cameras else ""
-        return title, [Tile(images.pixels[member]) for member in members[:MEMBERS]]
+        members = site.images[site.images.group == group].sort_index()
+        counts = {"image": len(members), "camera": len(set(members.camera) - {""})}
+        title = f"Group {group}: " + ", ".join(counted(number, noun) for noun, number in counts.items() if number)
+        return title, [Tile(site.pixels[member]) for member in members.index[:MEMBERS]]
 
-    if count:
-        caption = f"The largest of {count:,} groups. Each row should show one identity; look-alikes merge here first."
-        yield Drawing("largest_groups", caption, sheet([row(group) for group in range(min(GROUPS, count))]))
-    others = np.random.default_rng(0).permutation(np.arange(GROUPS, max(count, GROUPS)))[:GROUPS]
-    if chosen := [*sorted(others), *([-1] if (groups < 0).any() else [])]:
-        yield Drawing(
-            "random_groups", "Groups taken at random, and images left in none.", sheet(list(map(row, chosen)))
-        )
+    caption = f"The largest of {count:,} groups. Each row should show one identity; look-alikes merge here first."
+    yield Drawing("largest_groups", caption, sheet([row(group) for group in range(min(GROUPS, count))]))
+    if count > GROUPS:
+        chosen = sorted(np.random.default_rng(0).permutation(np.arange(GROUPS, count))[:GROUPS])
+        yield Drawing("random_groups", "Groups taken at random.", sheet(list(map(row, chosen))))
 
 
 @torch.no_grad()
@@ -84,6 +76,8 @@ def _feature_maps(result: Result, image: np.ndarray) -> Drawing:
     pixels = torch.tensor(image)[None]
     if hasattr(encoder.backbone, "forward_intermediates"):
         stages = encoder.backbone.forward_intermediates(encoder.normalised(pixels), intermediates_only=True)
+        if encoder.is_cut:  # timm repeats the last maps in place of each stage that was cut off
+            stages = stages[: encoder.early_stages[-1] + 1]
     else:
         stages = [encoder.maps(pixels)[0]]
     shown = np.unique(np.linspace(0, len(stages) - 1, STAGES).round().astype(int))

@@ -115,8 +115,9 @@ def adapt(
         start = pretrained_encoder(run, pretrained, 0, target.size)
         verdict = did_adapting_help(engine, target, is_held_out, start, shipped, run.seed)
         if verdict.verdict == "harmed" and method.keeps_the_better:
-            # The routes were weighed against the adapted model's cosines, and would drown another's.
-            shipped, method.travel_times, verdict = start, TravelTimes(), replace(verdict, model="before")
+            shipped, verdict = start, replace(verdict, model="before")
+            # The new routes were weighed against the adapted model's cosines, and would drown another's.
+            method.travel_times = task.earlier.travel_times if task.earlier else TravelTimes()
     threshold = _threshold(engine, shipped, images, labels, "the last epoch's pseudo-labels")
     if not trains and not threshold:
         threshold = read_model(network_path(pretrained, 0)).threshold
