@@ -1,4 +1,4 @@
-# clepr's pipeline 79c4fdec. `clepr upgrade` writes this file anew.
+# clepr's pipeline 9ac1f281. `clepr upgrade` writes this file anew.
 # Settings are in params.yaml. `survey` writes a stamp of each stage's code, settings and files to data/inputs,
 # so a stage runs again exactly when one of them has changed.
 # Outputs with `cache: false` under data/ and plots/ are personal data: git, `dvc push` and `dvc pull` skip them.
@@ -220,13 +220,16 @@ stages:
     deps:
       - data/inputs/report
       - data/runs/main/result.json
+      - data/runs/main/groups.csv
       - data/runs/study
+      - data/prepared/${target}
       - metrics/tables
       - plots/figures
       - plots/private
       - plots/tsne
     outs:
       - plots/report.html: {cache: false, push: false}
+      - plots/groups: {cache: false, push: false}
 
 artifacts:
   model:

@@ -68,7 +68,10 @@ def test_a_folder_without_labels_ends_well(site):
     scores = json.loads((site / "metrics/scores.json").read_text())
     assert "mAP" not in scores
     assert scores["clusters"] >= 2
-    assert "No mAP" in (site / "plots/report.html").read_text("utf-8")
+    page = (site / "plots/report.html").read_text("utf-8")
+    assert "No mAP" in page
+    assert "CLEPR, Table" not in page
+    assert all(path.name in page for path in (site.parent / "crops").iterdir())
     assert (site / "plots/private/largest_groups.png").exists()
     paths = pd.read_csv(site / "data/runs/main/groups.csv").path
     assert sorted(map(Path, paths)) == sorted((site.parent / "crops").iterdir())

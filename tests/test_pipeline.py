@@ -160,6 +160,7 @@ def test_each_setting_invalidates_the_stages_that_use_it_and_no_others(project):
         ("clepr/data/csv_set.py", {"prepare@day", "prepare@dusk", "prepare_none"}),
         ("clepr/report/style.py", {"figures", "tsne"}),
         ("clepr/report/page.html", {"report"}),
+        ("clepr/report/cards.html", {"report"}),
         ("clepr/cli/use.py", set()),
         ("stages/group.py", {"group"}),
     ],
@@ -239,6 +240,7 @@ def test_dvc_push_sends_the_model_and_no_image_embedding_or_file_name(project, t
         path.read_bytes() for path in (project / "plots/report.html", *(project / "plots/private").glob("*.p*"))
     ]
     secrets += [image.stem.encode(encoding) for image in images for encoding in ("utf-8", "utf-32-le")]
+    secrets += [(project / "plots/groups/1.html").read_bytes()]
     assert len(secrets) > 200
     assert not [secret[:40] for secret in secrets if any(secret in content for content in pushed)]
 
@@ -251,7 +253,8 @@ def test_dvc_push_sends_the_model_and_no_image_embedding_or_file_name(project, t
 def test_the_report_holds_every_figure_and_asks_for_nothing(built):
     page = (built / "plots/report.html").read_text("utf-8")
     figures = list((built / "plots").glob("*/*.png"))
-    assert page.count("<img") == len(figures) >= 8
+    assert page.count("data:image/png") == len(figures) >= 8
+    assert "CLEPR, Table" in page
     assert all(figure.with_suffix(".pdf").exists() for figure in figures)
     assert {link[:1] if link[0] == "#" else link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', page)} == {
         "#",

@@ -14,6 +14,7 @@ from tests.helpers import ADAPTING, adapted, pretrained, synthetic, tiny_params
 
 CASES = {method: {"method": method} for method in ADAPTING} | {
     "pretrain": {"method": "source_only"},
+    "checked": {"method": "camera_contrast", "source": "none"},  # on a set that is large enough to hold some out
     "shrunk": {"method": "mmt", "mmt": {"clusters": 2}},
 }
 # Enough steps for a graph to be recorded and replayed on several GPUs.
@@ -42,7 +43,7 @@ def record(weights, start, case):
         if case == "pretrain":
             pretrained(params, synthetic(seed=1), start / "again")
         else:
-            adapted(params, start)
+            adapted(params, start, synthetic(20) if case == "checked" else None)
     finally:
         hook.remove()
         Trainer.run = run
