@@ -106,8 +106,8 @@ def compare(target: Prepared, others: dict[str, Encoder]) -> pd.DataFrame:
     rows, before = [], sure.scores(split["before"][0])
     for name, (of_sure, of_true, of_test) in split.items():
         verdict = judge(before, sure.scores(of_sure), exam.asked, start.texture is not None)
-        by_labels = {"mAP": score_rows(target.manifest.iloc[tested], of_test).mAP, "true pairs": true.scores(of_true)}
-        rows.append({"name": name} | {key: 100 * np.mean(each) for key, each in by_labels.items()} | verdict.to_json())
+        on_test, on_true = score_rows(target.manifest.iloc[tested], of_test).mAP, true.scores(of_true).mean()
+        rows.append({"name": name, "mAP": 100 * on_test, "true pairs": 100 * on_true} | verdict.to_json())
     return pd.DataFrame(rows).drop(columns="model").round(1)
 
 

@@ -73,7 +73,9 @@ def test_a_groups_rare_camera_and_rare_track_are_among_its_thumbnails():
 
 
 def test_users_text_stays_text():
-    target = with_columns(synthetic(1, shots=2, tested=0), path=['"><b>a\udcff', "{{ 1 }}\n"], camera="<i>", track="<u>")
+    target = with_columns(
+        synthetic(1, shots=2, tested=0), path=['"><b>a\udcff', "{{ 1 }}\n"], camera="<i>", track="<u>"
+    )
     report, pages = pages_of(target, [0, 0])
     for page in report, pages["1.html"]:
         assert not any(tag in page for tag in ('"><b>a', "<i>", "<u>", "\udcff"))

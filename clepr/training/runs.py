@@ -89,6 +89,7 @@ def adapt(
 ) -> None:
     """Write the model to `folder`, and what else training leaves to its sub-folder `training`.
 
+    If held-out images show that adapting did harm, a method that `keeps_the_better` ships the starting network.
     After each epoch, `show_curves` is given the curves so far as a CSV, and the names of the loss's terms.
     """
     source, target = sets
@@ -128,10 +129,17 @@ def adapt(
             save_model(path, encoders["source"], settings, needs_float32=needs_float32)
         if shipped is not encoders["target"]:
             save_model(folder / "training" / ADAPTED_MODEL, encoders["target"], settings, needs_float32=True)
-        record = {"title": title_of(run.method), "settings": settings, "threshold": threshold, "loss_terms": loss_terms}
-        record["travel_times"] = method.travel_times.to_json()
-        record |= {"held_out_images": int(is_held_out.sum()), "adapting": verdict and verdict.to_json()}
-        write_json(folder / "training" / "run.json", record | {"environment": _environment(engine)})
+        record = {
+            "title": title_of(run.method),
+            "settings": settings,
+            "threshold": threshold,
+            "loss_terms": loss_terms,
+            "travel_times": method.travel_times.to_json(),
+            "held_out_images": int(is_held_out.sum()),
+            "adapting": verdict.to_json() if verdict else None,
+            "environment": _environment(engine),
+        }
+        write_json(folder / "training" / "run.json", record)
         write_text(folder / "training" / "curves.csv", _curves_csv(curves))
         save_model(folder / "model.safetensors", shipped, settings, threshold, needs_float32, method.travel_times)
 
