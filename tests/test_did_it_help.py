@@ -26,6 +26,13 @@ def test_a_tenth_of_the_tracks_is_held_out_whole(passes, taken):
     assert (is_held.sum(), len(set(tracks[is_held]))) == (3 * taken, taken)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_on_a_small_site_everyone_keeps_two_of_three_cameras(seed):
+    people, cameras = np.divmod(np.arange(105), 3)
+    is_held = some_passes(Sightings.of_cameras(cameras), seed)
+    assert len(set(people[is_held])) == is_held.sum() == 10
+
+
 @pytest.mark.parametrize(
     ("method", "tested", "count"),
     [("camera_contrast", 4, 12), ("spcl", 4, 0), ("clepr", 4, 0), ("spcl", 0, 12), ("source_only", 0, 0)],

@@ -1,6 +1,7 @@
 """The images that training never sees, so that they can show whether it helped. See docs/report.md."""
 
 import numpy as np
+import pandas as pd
 
 from clepr.data.prepared import Prepared
 from clepr.data.sightings import Sightings
@@ -11,6 +12,7 @@ from clepr.settings.schema import Params
 
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 256  # of the passes; more would cost accuracy
 FEWEST_PASSES = 100  # in all; a tenth of fewer could tell nothing
+MANY_PASSES = 500  # with fewer, each identity that drops out of training is a loss
 
 
 def held_out(run: Params, target: Prepared) -> np.ndarray:
@@ -30,4 +32,14 @@ def some_passes(sightings: Sightings, seed: int, share: float = HELD_OUT_SHARE) 
     passes = passes_by_track(sightings)
     total = passes.max(initial=-1) + 1
     count = min(int(share * total), MOST_HELD_OUT) if total >= FEWEST_PASSES else 0
-    return np.isin(passes, np.random.default_rng(seed).permutation(total)[:count])
+    order = np.random.default_rng(seed).permutation(total)
+    if total < MANY_PASSES:
+        order = _one_camera_after_another(order, sightings.cameras[np.unique(passes, return_index=True)[1]][order])
+    return np.isin(passes, order[:count])
+
+
+def _one_camera_after_another(passes: np.ndarray, cameras: np.ndarray) -> np.ndarray:
+    """A third of each camera's passes come first, from the fullest on. So hardly an identity loses two cameras."""
+    sizes = np.bincount(cameras)[cameras]
+    is_needed = pd.Series(cameras).groupby(cameras).cumcount() >= sizes // 3
+    return passes[np.lexsort((cameras, -sizes, is_needed))]
