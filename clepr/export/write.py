@@ -18,7 +18,7 @@ from clepr.models.model_file import StoredModel
 
 LEAST_COSINE = 0.999
 GOOD_INT8_COSINE = 0.95
-USEFUL_INT8_SHARE = 0.75  # of the float file's size; a ResNet keeps a third to a half
+USEFUL_INT8_SHARE = 0.75  # of the float file's size; a ResNet keeps 0.3 to 0.6
 
 
 def export_onnx(stored: StoredModel, path: Path, runtime: Runtime, calibration: list[str] | None = None) -> None:
