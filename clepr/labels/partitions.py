@@ -5,7 +5,7 @@ import numpy as np
 
 def renumbered(labels: np.ndarray, smallest: int = 2) -> np.ndarray:
     """Without gaps in the numbers, and without clusters of fewer than `smallest`."""
-    sizes = np.bincount(labels + 1)
+    sizes = np.bincount(labels + 1, minlength=1)
     is_kept = sizes >= smallest
     is_kept[0] = False
     return np.where(is_kept, is_kept.cumsum() - 1, -1)[labels + 1]
