@@ -10,6 +10,7 @@ it was not trained on the images that the project holds out.
 from collections.abc import Iterator
 from contextlib import chdir
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -26,7 +27,7 @@ from clepr.data.prepared import Prepared
 from clepr.evaluation.protocol import rows_to_score
 from clepr.evaluation.ranking import score_rows
 from clepr.evaluation.sure_pairs import SurePairs
-from clepr.evaluation.verdict import judge
+from clepr.evaluation.verdict import judge, with_second_opinion
 from clepr.labels.debiasing import centred_per_camera, discriminants, whitening
 from clepr.models.encoder import Encoder
 from clepr.models.model_file import read_model
@@ -88,7 +89,8 @@ def compare(target: Prepared, others: dict[str, Encoder]) -> pd.DataFrame:
     looked_at, is_asked = images_to_look_at(target, is_held_out, run.seed)
     sure, true = exam.pairs, true_pairs(exam.pairs, target.identities[looked_at], is_asked)
     tested = rows_to_score(target.manifest, TEST_IMAGES)
-    parts = looked_at[sure.rows], looked_at[true.rows], tested
+    second = exam.picked_with(engine, start).pairs
+    parts = looked_at[sure.rows], looked_at[second.rows], looked_at[true.rows], tested
     images, needed = engine.images(target), np.unique(np.concatenate(parts))
 
     named = {"before": start, "the project's": own} | others
@@ -103,9 +105,13 @@ def compare(target: Prepared, others: dict[str, Encoder]) -> pd.DataFrame:
         models[name] = F.normalize((bare - centre) @ matrix)
 
     split = {name: [each.numpy()[np.searchsorted(needed, part)] for part in parts] for name, each in models.items()}
-    rows, before = [], sure.scores(split["before"][0])
-    for name, (of_sure, of_true, of_test) in split.items():
+    rows, before, before_second = [], sure.scores(split["before"][0]), second.scores(split["before"][1])
+    for name, (of_sure, of_second, of_true, of_test) in split.items():
         verdict = judge(before, sure.scores(of_sure), exam.asked, start.texture is not None)
+        if not start.texture:
+            verdict = with_second_opinion(
+                verdict, partial(judge, before_second, second.scores(of_second), exam.asked, False)
+            )
         on_test, on_true = score_rows(target.manifest.iloc[tested], of_test).mAP, true.scores(of_true).mean()
         rows.append({"name": name, "mAP": 100 * on_test, "true pairs": 100 * on_true} | verdict.to_json())
     return pd.DataFrame(rows).drop(columns="model").round(1)

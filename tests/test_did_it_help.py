@@ -9,7 +9,7 @@ from clepr.common.files import read_json
 from clepr.data.sightings import Sightings
 from clepr.evaluation.results import evaluate_run
 from clepr.evaluation.sure_pairs import find_sure_pairs
-from clepr.evaluation.verdict import judge
+from clepr.evaluation.verdict import judge, with_second_opinion
 from clepr.methods.base import Method
 from clepr.models.model_file import fingerprint, read_model
 from clepr.training.engine import Engine
@@ -110,6 +110,24 @@ def test_a_verdict_needs_clear_evidence(change, pairs, asked, start_has_texture,
     before = np.full(pairs, 0.6)
     after = before + change + np.resize([0.2, -0.2], pairs)
     assert judge(before, after, asked, start_has_texture).verdict == word
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "asked", "word"),
+    [
+        (0.02, -0.1, 100, "harmed"),
+        (0.02, -0.1, 250, "too little to tell"),
+        (0.02, 0.1, 100, "too little to tell"),
+        (0.1, -0.1, 100, "helped"),
+        (0.1, -0.1, 250, "too little to tell"),
+        (-0.1, 0.1, 100, "harmed"),
+    ],
+)
+def test_a_second_opinion_only_finds_harm_where_the_first_saw_no_gain(first, second, asked, word):
+    def verdict(change):
+        return judge(np.full(60, 0.6), 0.6 + change + np.resize([0.2, -0.2], 60), asked, False)
+
+    assert with_second_opinion(verdict(first), lambda: verdict(second)).verdict == word
 
 
 @pytest.fixture

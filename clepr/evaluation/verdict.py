@@ -1,5 +1,6 @@
 """Whether adapting helped, from two models' scores on the same pairs. See docs/report.md."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
@@ -77,6 +78,19 @@ def judge(before: np.ndarray, after: np.ndarray, asked: int, start_has_texture: 
     word: Word = "harmed" if is_harmed else "helped" if are_true and change > margin else "too little to tell"
     before_score, after_score = (round(100 * float(each.mean()), 1) for each in (before, after))
     return Verdict(word, asked, pairs, before_score, after_score, round(float(margin), 1))
+
+
+def with_second_opinion(first: Verdict, ask_again: Callable[[], Verdict]) -> Verdict:
+    """For a model that gained a texture. The texture's pairs flatter it, so no gain on them may hide a loss.
+
+    `ask_again` judges on pairs that the starting network helped to pick.
+    """
+    if first.before is None or first.after is None or first.margin is None:
+        return first
+    if first.verdict == "harmed" or first.after - first.before > first.margin:
+        return first
+    second = ask_again()
+    return second if second.verdict == "harmed" and _beats_chance(second.pairs, second.asked) else first
 
 
 def _beats_chance(pairs: int, asked: int) -> bool:

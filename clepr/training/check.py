@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional as F
 
 from clepr.data.images import Images
 from clepr.data.prepared import Prepared
 from clepr.evaluation.sure_pairs import SurePairs, find_sure_pairs
-from clepr.evaluation.verdict import Verdict, judge
+from clepr.evaluation.verdict import Verdict, judge, with_second_opinion
+from clepr.labels.debiasing import centred_per_camera
 from clepr.labels.passes import counted_frames, passes_by_track
 from clepr.models.encoder import Encoder
 from clepr.models.inference import place
@@ -29,7 +31,18 @@ class Exam:
 
     images: Images
     pairs: SurePairs
-    asked: int  # passes for which a partner was sought
+    is_asked: np.ndarray  # whether a partner is sought for each image
+    texture: Tensor  # on the CPU
+
+    @property
+    def asked(self) -> int:
+        return len(np.unique(self.pairs.passes[self.is_asked]))
+
+    def picked_with(self, engine: Engine, start: Encoder) -> "Exam":
+        """The same images, with pairs in which the `start`'s embedding has as much say as the texture."""
+        sightings, looks = self.images.sightings, (self.texture, engine.embed(start, self.images).cpu())
+        both = torch.cat([centred_per_camera(each, sightings.cameras) for each in looks], 1).to(engine.device)
+        return replace(self, pairs=engine.once(lambda: find_sure_pairs(both, sightings, self.is_asked)))
 
     def scores(self, engine: Engine, encoder: Encoder) -> np.ndarray:
         return self.pairs.scores(engine.embed(encoder, self.images, self.pairs.rows).cpu().numpy())
@@ -41,8 +54,14 @@ def did_adapting_help(
     """Every process must call it, and all get the same verdict."""
     if not (exam := set_exam(engine, target, is_held_out, before, seed)):
         return Verdict()
-    scores = [exam.scores(engine, encoder) for encoder in (before, after)]
-    return engine.once(lambda: judge(scores[0], scores[1], exam.asked, before.texture is not None))
+
+    def verdict_on(exam: Exam) -> Verdict:
+        scores = [exam.scores(engine, encoder) for encoder in (before, after)]
+        return engine.once(lambda: judge(scores[0], scores[1], exam.asked, before.texture is not None))
+
+    if before.texture or not after.texture:
+        return verdict_on(exam)
+    return with_second_opinion(verdict_on(exam), lambda: verdict_on(exam.picked_with(engine, before)))
 
 
 def set_exam(engine: Engine, target: Prepared, is_held_out: np.ndarray, start: Encoder, seed: int) -> Exam | None:
@@ -56,15 +75,16 @@ def set_exam(engine: Engine, target: Prepared, is_held_out: np.ndarray, start: E
         return None
     images = engine.images(target, rows)
 
-    def sure_pairs() -> SurePairs:
+    def texture_and_pairs() -> tuple[Tensor, SurePairs]:
         by_camera = np.argsort(images.sightings.cameras, kind="stable")
         means = engine.texture_means(place(reader, engine.device), images, by_camera)[np.argsort(by_camera)]
         torch.manual_seed(seed)  # the components are found by a random method, and a resumed run must agree
         components = principal_components(means, min(TEXTURE_DIMENSIONS, *means.shape))
-        return find_sure_pairs(F.normalize(means @ components), images.sightings, is_asked)
+        texture = F.normalize(means @ components)
+        return texture.cpu(), find_sure_pairs(texture, images.sightings, is_asked)
 
-    pairs = engine.once(sure_pairs)
-    return Exam(images, pairs, len(np.unique(pairs.passes[is_asked])))
+    texture, pairs = engine.once(texture_and_pairs)
+    return Exam(images, pairs, is_asked, texture)
 
 
 def images_to_look_at(target: Prepared, is_held_out: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
