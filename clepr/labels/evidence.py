@@ -5,6 +5,7 @@ It is on the scale of the cosine between their embeddings, and is that cosine wh
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -13,7 +14,8 @@ from torch import Tensor
 
 from clepr.common.threads import blocks
 from clepr.data.sightings import Sightings
-from clepr.labels.neighbours import highest_products, nearest, pair_similarities
+from clepr.labels.neighbours import highest_products, nearest, pair_similarities, top
+from clepr.labels.timetable import Timetable
 from clepr.labels.travel_times import TravelTimes, learn_routes
 
 CANDIDATES = 100  # the nearest by looks, which times may put in another order
@@ -105,8 +107,12 @@ class Evidence:
 
     def beyond_looks_for(self, queries: Sightings) -> np.ndarray:
         """(queries, rows): what times add between images of another set and every row. Ask for a few at a time."""
-        in_a_column = queries[np.arange(len(queries))[:, None]]
-        return self.travel_times.weight * self.travel_times.log_ratios(in_a_column, self.sightings)
+        log_ratios = np.stack([self._timetable.log_ratios(queries[row : row + 1]) for row in range(len(queries))])
+        return np.multiply(log_ratios, self.travel_times.weight, out=log_ratios)
+
+    @cached_property
+    def _timetable(self) -> Timetable:
+        return Timetable(self.sightings, self.travel_times)
 
     def best_matches(
         self, queries: "Evidence", k: int, excluded: Callable[[slice], Tensor] | None = None
@@ -118,5 +124,5 @@ class Evidence:
         for block in blocks(len(queries), max(PAIRS_PER_BLOCK // len(self), 16)):
             scores = queries.looks[block] @ self.looks.T
             scores += torch.from_numpy(self.beyond_looks_for(queries.sightings[block])).to(scores.device)
-            best.append((scores.masked_fill_(excluded(block), -torch.inf) if excluded else scores).topk(k))
-        return torch.cat([each.values for each in best]), torch.cat([each.indices for each in best])
+            best.append(top(scores.masked_fill_(excluded(block), -torch.inf) if excluded else scores, k))
+        return torch.cat([values for values, _ in best]), torch.cat([rows for _, rows in best])

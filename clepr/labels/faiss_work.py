@@ -27,8 +27,10 @@ WORKER = (
 
 def safely(work: Callable[..., T], *values: object) -> T:
     """Call one of the functions below."""
-    if not NEEDS_OWN_PROCESS:
-        return work(*values)
+    return in_own_process(work, *values) if NEEDS_OWN_PROCESS else work(*values)
+
+
+def in_own_process(work: Callable[..., T], *values: object) -> T:
     order = pickle.dumps((work, values))
     return pickle.loads(subprocess.check_output([sys.executable, "-c", WORKER], input=order))
 
@@ -49,7 +51,7 @@ def lloyd(points: np.ndarray, clusters: int, seed: int, gpu: int | None) -> tupl
     return index.search(points, 1)[1][:, 0], faiss.vector_to_array(clustering.centroids).reshape(clusters, dimensions)
 
 
-def nearest_by_index(queries: np.ndarray, base: np.ndarray, k: int) -> np.ndarray:
+def nearest_by_index(queries: np.ndarray, base: np.ndarray, k: int, probes: int = PROBES) -> np.ndarray:
     """Most of each query's `k` nearest rows of `base`, with -1 where too few were found."""
     import faiss
 
@@ -58,7 +60,7 @@ def nearest_by_index(queries: np.ndarray, base: np.ndarray, k: int) -> np.ndarra
     index.cp.max_points_per_centroid = 64
     index.train(base)
     index.add(base)
-    index.nprobe = PROBES
+    index.nprobe = probes
     # Queries of one cell in a row scan the same vectors, which then stay in the cache.
     order = np.argsort(index.quantizer.assign(queries, 1)[:, 0], kind="stable")
     found = np.empty((len(queries), k), np.int64)

@@ -65,11 +65,11 @@ def highest_products(
         scores = queries[block] @ base.T
         if excluded:
             scores.masked_fill_(excluded(block), -torch.inf)
-        values[block], columns[block] = _top(scores, k)
+        values[block], columns[block] = top(scores, k)
     return values, columns
 
 
-def _top(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
+def top(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """`topk`, quicker: the k highest lie in the k sets of columns with the highest maxima, or in the rest."""
     count, width = scores.shape
     depth = math.isqrt(width // k)
