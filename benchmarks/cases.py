@@ -5,7 +5,7 @@ from functools import partial
 
 import torch
 
-from benchmarks import embeddings, footage, networks, reading
+from benchmarks import embeddings, footage, galleries, networks, reading
 from benchmarks.commands import commands
 from benchmarks.measure import Measured, peak_gb
 
@@ -27,7 +27,10 @@ CASES: dict[str, Callable[[], Iterator[Measured]]] = {
     "index": partial(embeddings.index, 130_000, 256),
     "scoring-small": partial(embeddings.scoring, 3368, 15_913, 2048),
     "scoring-large": partial(embeddings.scoring, 20_000, 110_000, 256),
-    **{f"search-{dimensions}": partial(embeddings.searching, 100_000, dimensions) for dimensions in (512, 2048)},
+    **{f"search-{dimensions}": partial(galleries.searching, 100_000, dimensions) for dimensions in (512, 2048)},
+    "search-million": partial(galleries.against_faiss, 1_000_000, 96),
+    "grouping": partial(galleries.grouping, (12_500, 49_000, 51_000), 96),
+    "grouping-large": partial(galleries.grouping, (199_000, 201_000), 96),
     "crops-speed": partial(footage.cutting, 750, 1080, 1920),
     "crops-memory": footage.memory,
     "reading-million": partial(reading.inspecting, 1_000_000),

@@ -1,7 +1,6 @@
 """Labelling, scoring and search, on random embeddings in clusters of 16."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 import torch
@@ -21,9 +20,7 @@ from clepr.labels.identities import camera_labels
 from clepr.labels.kmeans import kmeans
 from clepr.methods.builtin.spcl import self_paced_labels
 from clepr.methods.registry import settings_of
-from clepr.models.feature_file import StoredFeatures
 from clepr.settings.presets import preset_params
-from clepr.use.search import search
 
 SPCL = settings_of(preset_params("paper"), "spcl")
 SHOTS, INNER_DIMENSIONS = 16, 64
@@ -93,12 +90,3 @@ def scoring(queries: int, gallery: int, dimensions: int) -> Iterator[Measured]:
     before = peak_gb()
     seconds = timed(lambda: clepr.score(*arguments), 3 if gallery < 50_000 else 1)
     yield Measured(f"scoring, {queries:,} × {gallery:,} × {dimensions}", seconds, f"adds {peak_gb() - before:.1f} GB")
-
-
-def searching(count: int, dimensions: int) -> Iterator[Measured]:
-    features = clustered(count, dimensions)[0].numpy()
-    gallery = StoredFeatures.of({}, list(map(str, range(count))), features, "")
-    for queries in (1, 100):
-        asked = gallery[np.arange(queries)]
-        seconds = timed(partial(search, asked, gallery, 10), 5) / queries
-        yield Measured(f"search, {count:,} × {dimensions}, each of {queries} queries", seconds)

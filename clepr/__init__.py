@@ -10,11 +10,12 @@ if TYPE_CHECKING:
     from clepr.methods.base import Batch, Labelling, Method, Needs, Task
     from clepr.settings.fields import setting
     from clepr.settings.methods import Training
+    from clepr.use.groups import visits
     from clepr.use.model import load
 
 __version__ = "0.3.0"
 __all__ = ["Batch", "InputError", "Labelling", "Method", "Needs", "Task", "Training"]
-__all__ += ["jaccard_graph", "load", "score", "setting"]
+__all__ += ["jaccard_graph", "load", "score", "setting", "visits"]
 
 _HOMES = dict.fromkeys(("Batch", "Labelling", "Method", "Needs", "Task"), "clepr.methods.base") | {
     "InputError": "clepr.common.errors",
@@ -23,6 +24,7 @@ _HOMES = dict.fromkeys(("Batch", "Labelling", "Method", "Needs", "Task"), "clepr
     "load": "clepr.use.model",
     "score": "clepr.evaluation.ranking",
     "setting": "clepr.settings.fields",
+    "visits": "clepr.use.groups",
 }
 
 

@@ -83,7 +83,9 @@ def test_the_examples_of_use_run(site, installed):
     installed("\n".join(blocks("docs/use.md", "sh")), site)
     (site / "example.py").write_text("\n".join(blocks("docs/use.md", "python")), "utf-8")
     installed("python example.py", site)
-    assert all((site / name).exists() for name in ("gallery.npz", "matches.png", "groups.csv"))
+    assert all(
+        (site / name).exists() for name in ("gallery.npz", "matches.png", "groups.csv", "visits.csv", "names.csv")
+    )
     assert installed("git status --porcelain", site) == "?? example.py\n"
 
 

@@ -68,7 +68,7 @@ def test_search_takes_a_folder_or_a_saved_gallery(model_path, crops):
     clepr("search", model_path, "[red]$x$.png", "g.npz", "--out", "b.csv")
     table = pd.read_csv("a.csv")
     assert table.equals(pd.read_csv("b.csv"))
-    assert list(table) == ["query", "rank", "match", "similarity"]
+    assert list(table) == ["query", "rank", "match", "similarity", "probability", "camera", "track", "time", "identity"]
     assert table["rank"].tolist() == list(range(1, 11))
     assert {Path(path).name[0] for path in table.match[:6]} == {"3"}
     assert load(model_path).threshold <= table.similarity[0] <= 1

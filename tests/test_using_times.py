@@ -149,12 +149,12 @@ def test_search_leaves_out_the_querys_own_track(times, feature_file):
 
 
 def test_group_uses_times(feature_file):
-    features, sightings, truth = site(spread=1.4, frames=2, timed=True)
+    features, sightings, truth = site(spread=1.6, frames=2, timed=True)
     feature_file("g.npz", features, table_of(sightings, truth))
     scores = []
     for times in ("--times", "--no-times"):
         clepr("group", "model.safetensors", "g.npz", "--out", "g.csv", times)
-        precision, recall = pairwise(pd.read_csv("g.csv").group.fillna(-1).to_numpy(int), truth)
+        precision, recall = pairwise(pd.read_csv("g.csv").group.to_numpy(), truth)
         scores.append(2 * precision * recall / (precision + recall))
     assert scores[0] > scores[1] + 0.2
 

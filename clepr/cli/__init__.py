@@ -11,7 +11,7 @@ from clepr.common.command import command
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 COMMANDS: list[Callable[..., None]] = [footage.crops, sets.inspect, project.init, project.upgrade]
-COMMANDS += [use.embed, use.search, use.group, sets.evaluate, export.export]
+COMMANDS += [use.embed, use.search, use.identify, use.group, sets.evaluate, export.export]
 for function in COMMANDS:
     app.command()(command(function))
 

@@ -74,6 +74,7 @@ def evaluate(
     folders: FoldersOption = None,
     pattern: Pattern = None,
     camera_pattern: CameraPattern = None,
+    rerank: Annotated[bool, Option("--rerank", help="Re-rank by k-reciprocal neighbours, as some papers do.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Score a model on a labelled set's query and gallery, with no project and no training."""
@@ -81,7 +82,7 @@ def evaluate(
     from clepr.use.evaluate import evaluate_model
     from clepr.use.model import load
 
-    scores = evaluate_model(load(model), find_set(data_set(path, folders, pattern, camera_pattern)))
+    scores = evaluate_model(load(model), find_set(data_set(path, folders, pattern, camera_pattern)), rerank)
     if as_json:
         print(json.dumps(scores, indent=2))
     else:

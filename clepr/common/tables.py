@@ -33,6 +33,11 @@ def path_as_cell(path: str) -> str:
     return f"./{path}" if path.startswith(FORMULA_STARTS) else path
 
 
+def percent(probability: float) -> str:
+    """Rounded down, so that nothing below a half shows as 50%."""
+    return f"{int(100 * probability + 1e-6)}%"
+
+
 def _as_text(cell: object) -> object:
     """A spreadsheet would run it as a formula."""
     is_formula = isinstance(cell, str) and cell.startswith(FORMULA_STARTS) and not NUMBER.fullmatch(cell)

@@ -1,4 +1,4 @@
-"""mAP and CMC, in blocks."""
+"""mAP, mINP and CMC, in blocks."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from clepr.common.errors import InputError
 from clepr.common.threads import blocks
 from clepr.data.sightings import Sightings
 from clepr.evaluation.protocol import Pairs, pairs_to_score, row_of
+from clepr.evaluation.reranking import by_shared_neighbours
 from clepr.labels.evidence import Evidence
 from clepr.labels.travel_times import TravelTimes
 
@@ -24,13 +25,14 @@ class Scores:
     mAP: float
     cmc: np.ndarray  # cmc[k - 1] is rank-k, up to rank 50
     average_precisions: np.ndarray  # of each query; NaN where it has no true match
+    mINP: float  # the mean precision at each query's last true match (Ye et al. 2021)
 
     @property
     def skipped(self) -> int:
         return int(np.isnan(self.average_precisions).sum())
 
     def in_percent(self) -> dict[str, float]:
-        values = {"mAP": self.mAP} | {f"rank{k}": self.cmc[k - 1] for k in (1, 5, 10)}
+        values = {"mAP": self.mAP} | {f"rank{k}": self.cmc[k - 1] for k in (1, 5, 10)} | {"mINP": self.mINP}
         return {name: round(100 * float(value), 2) for name, value in values.items()}
 
 
@@ -58,7 +60,9 @@ def score(
     return rank(query, gallery, pairs_to_score(tables[0], tables[1], by_camera))
 
 
-def score_rows(manifest: pd.DataFrame, embeddings: np.ndarray, travel_times: TravelTimes | None = None) -> Scores:
+def score_rows(
+    manifest: pd.DataFrame, embeddings: np.ndarray, travel_times: TravelTimes | None = None, rerank: bool = False
+) -> Scores:
     """Score a manifest's test split. `embeddings` has a unit row for each of the manifest's.
 
     With `travel_times`, the ranking is that of `clepr search`, which uses the images' times too.
@@ -66,25 +70,31 @@ def score_rows(manifest: pd.DataFrame, embeddings: np.ndarray, travel_times: Tra
     is_query, is_gallery = (manifest.split.to_numpy() == split for split in ("query", "gallery"))
     query, gallery = _unit_rows(embeddings[is_query], "query"), _unit_rows(embeddings[is_gallery], "gallery")
     pairs = pairs_to_score(manifest[is_query], manifest[is_gallery])
-    if not travel_times:
+    if not travel_times and not rerank:
         return rank(query, gallery, pairs)
-    asked = Sightings.of(manifest[is_query])
-    evidence = Evidence(torch.from_numpy(gallery), Sightings.of(manifest[is_gallery]), travel_times)
-    return rank(query, gallery, pairs, lambda row: evidence.beyond_looks_for(asked[row : row + 1])[0])
+    sightings = Sightings.of(pd.concat([manifest[is_query], manifest[is_gallery]]))
+    both = Evidence(torch.from_numpy(np.concatenate([query, gallery])), sightings, travel_times or TravelTimes())
+    searched = Evidence(both.looks[len(query) :], sightings[len(query) :], both.travel_times)
+    additions = [by_shared_neighbours(both, len(query))] if rerank else []
+    if travel_times:
+        additions.append(lambda row: searched.beyond_looks_for(sightings[row : row + 1])[0])
+    return rank(query, gallery, pairs, lambda row: np.sum([added(row) for added in additions], axis=0))
 
 
-def scores_with_times(manifest: pd.DataFrame, embeddings: np.ndarray, travel_times: TravelTimes) -> dict[str, Any]:
+def scores_with_times(
+    manifest: pd.DataFrame, embeddings: np.ndarray, travel_times: TravelTimes, rerank: bool = False
+) -> dict[str, Any]:
     """The entry `with_times` of the scores, wherever the test split has times."""
     if (manifest.time == "").all():
         return {}
-    return {"with_times": score_rows(manifest, embeddings, travel_times).in_percent()}
+    return {"with_times": score_rows(manifest, embeddings, travel_times, rerank).in_percent()}
 
 
 def rank(
     query: np.ndarray, gallery: np.ndarray, pairs: Pairs, beyond_looks: Callable[[int], np.ndarray] | None = None
 ) -> Scores:
     """`beyond_looks` gives, for a query's row, what to add to its cosine with each image of the gallery."""
-    precisions = np.full(len(query), np.nan)
+    precisions, last_precisions = np.full((2, len(query)), np.nan)
     first_ranks = np.zeros(len(query), np.int64)
     copies, originals = _copies(gallery)
     for block in blocks(len(query), max(SCORES_PER_BLOCK // len(gallery), 64)):
@@ -99,8 +109,10 @@ def rank(
                 found = np.arange(1, len(hits) + 1)
                 ranks = found + len(wrong) - np.searchsorted(wrong, hits)
                 precisions[row], first_ranks[row] = (found / ranks).mean(), ranks[0]
+                last_precisions[row] = len(hits) / ranks[-1]
     scored = first_ranks[first_ranks > 0]
-    return Scores(float(np.nanmean(precisions)), (scored[:, None] <= np.arange(1, RANKS + 1)).mean(0), precisions)
+    cmc = (scored[:, None] <= np.arange(1, RANKS + 1)).mean(0)
+    return Scores(float(np.nanmean(precisions)), cmc, precisions, float(np.nanmean(last_precisions)))
 
 
 def _copies(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

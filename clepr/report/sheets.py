@@ -9,7 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from clepr.common.errors import printable
+from clepr.common.tables import percent
 from clepr.data.decode import decode_leniently
+from clepr.labels.probability import LIKELY
 from clepr.report.style import BLUE, GREY, save_figure
 
 DRAWN_QUERIES, DRAWN_MATCHES = 10, 20
@@ -49,19 +51,17 @@ def sheet(rows: list[tuple[str, list[Tile]]]) -> Figure:
     return figure
 
 
-def draw_search(
-    matches: pd.DataFrame, size: tuple[int, int], threshold: float | None, path: Path, hidden: list[str]
-) -> None:
-    """Matches that reach the threshold are framed and ticked. A file that is gone, or `hidden`, is drawn black."""
+def draw_search(matches: pd.DataFrame, size: tuple[int, int], path: Path) -> None:
+    """Each match has its probability, and a likely one is framed and ticked. A file that is gone is drawn black."""
     rows = []
     for query in list(dict.fromkeys(matches["query"]))[:DRAWN_QUERIES]:
         own = matches[matches["query"] == query][:DRAWN_MATCHES]
-        files = ["" if query in hidden else query, *own.match]
+        files = [query, *own.match]
         ((pixels, faults),) = decode_leniently(files, size, len(files))
         tiles = [Tile(pixels[0], "gone" if 0 in faults else "query", GREY)]
-        for column, similarity in enumerate(own.similarity, 1):
-            is_likely = threshold is not None and similarity >= threshold
-            caption = "gone" if column in faults else f"{similarity:.2f} ✓" if is_likely else f"{similarity:.2f}"
+        for column, probability in enumerate(own.probability, 1):
+            is_likely = probability >= LIKELY
+            caption = "gone" if column in faults else percent(probability) + (" ✓" if is_likely else "")
             tiles.append(Tile(pixels[column], caption, BLUE if is_likely else None))
         rows.append((printable(Path(query).name), tiles))
     save_figure(sheet(rows), path)

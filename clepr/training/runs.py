@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from clepr.common.progress import log
 from clepr.data.images import Images
 from clepr.data.prepared import Prepared
 from clepr.data.sightings import Sightings
+from clepr.evaluation.calibration import find_calibration
 from clepr.evaluation.threshold import find_threshold, threshold_rows
 from clepr.evaluation.verdict import ADAPTED_MODEL
 from clepr.labels.travel_times import TravelTimes
@@ -122,6 +124,9 @@ def adapt(
     threshold = _threshold(engine, shipped, images, labels, "the last epoch's pseudo-labels")
     if not trains and not threshold:
         threshold = read_model(network_path(pretrained, 0)).threshold
+    calibration = find_calibration(
+        target.split("train").manifest, partial(engine.embed, shipped, engine.images(target))
+    )
     if processes.rank() == 0:
         settings, needs_float32 = resolved(run), engine.needs_float32(shipped, images)
         if "source" in encoders:
@@ -141,7 +146,9 @@ def adapt(
         }
         write_json(folder / "training" / "run.json", record)
         write_text(folder / "training" / "curves.csv", _curves_csv(curves))
-        save_model(folder / "model.safetensors", shipped, settings, threshold, needs_float32, method.travel_times)
+        save_model(
+            folder / "model.safetensors", shipped, settings, threshold, needs_float32, method.travel_times, calibration
+        )
 
 
 def pretrained_encoder(run: Params, folder: Path, number: int, size: Size) -> Encoder:

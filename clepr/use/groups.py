@@ -1,22 +1,34 @@
-"""Sort images into groups of one identity, with no count of identities."""
+"""Sort images into groups of one identity, and say where each group was seen."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 
-from clepr.common.hardware import best_device
+from clepr.common.errors import InputError
 from clepr.common.progress import log
 from clepr.common.tables import path_as_cell, write_csv
 from clepr.data.sightings import Sightings
-from clepr.labels.clustering import dbscan
+from clepr.data.times import seconds
 from clepr.labels.evidence import Evidence
-from clepr.labels.jaccard import evidence_jaccard_graph
-from clepr.labels.partitions import cluster_sizes, renumbered
+from clepr.labels.grouping import whole_identities
 from clepr.labels.travel_times import TravelTimes
+from clepr.use.gallery import Images, open_gallery
+from clepr.use.lazy_model import AnyModel
 
-K1, K2, RADIUS = 20, 4, 0.5
+VISIT_GAP = 300  # seconds
+SEEN = ["camera", "track", "time"]
+
+
+def group(model: AnyModel, images: Images, times: bool = True) -> pd.DataFrame:
+    """See `Model.group`."""
+    gallery = open_gallery(model, images)
+    gallery.drop_changed()
+    features = gallery.features
+    groups = find_groups(features.embeddings, model.threshold, features.table, model.travel_times if times else None)
+    return features.table.assign(group=groups)[["path", "group", *SEEN]]
 
 
 def find_groups(
@@ -25,25 +37,40 @@ def find_groups(
     known: pd.DataFrame | None = None,
     travel_times: TravelTimes | None = None,
 ) -> np.ndarray:
-    """Group 0 is the largest, and -1 is none.
-
-    Two images are linked if they share neighbours and pass the model's threshold. Neighbours alone would
-    join everything in a small folder, and the threshold alone would chain look-alikes in a large one.
-    With a feature file's table as `known`, and a model's `travel_times`, the images' times count in both.
-    """
-    evidence = Evidence.of_looks(torch.tensor(embeddings, device=best_device()))
-    if known is not None and travel_times and travel_times.apply_to(sightings := Sightings.of(known), sightings):
+    """Each image's group, where group 0 is the largest. `known` is a feature file's table."""
+    evidence = Evidence.of_looks(torch.from_numpy(embeddings))
+    if known is not None:
+        evidence = replace(evidence, sightings=Sightings.of(known))
+    if travel_times and travel_times.apply_to(evidence.sightings, evidence.sightings):
         log.info("Grouping by looks and times.")
-        evidence = Evidence(evidence.looks, sightings, travel_times)
-    graph = evidence_jaccard_graph(evidence, K1, K2, RADIUS)
-    if threshold is not None:
-        graph.data[evidence.of_entries(graph) < threshold] = 1
-    groups = renumbered(dbscan(graph, RADIUS, 2))
-    by_size = np.argsort(np.argsort(-cluster_sizes(groups), kind="stable"))
-    return np.append(by_size, -1)[groups]
+        evidence = replace(evidence, travel_times=travel_times)
+    groups = whole_identities(evidence, threshold)
+    return np.argsort(np.argsort(-np.bincount(groups), kind="stable"))[groups]
 
 
 def write_groups(path: Path, images: list[str], groups: np.ndarray) -> None:
-    cells = [group if group >= 0 else "" for group in groups.tolist()]
-    write_csv(path, ["path", "group"], zip(map(path_as_cell, images), cells, strict=True))
-    log.info(f"{groups.max() + 1:,} groups hold {(groups >= 0).sum():,} of {len(groups):,} images: {path}")
+    write_csv(path, ["path", "group"], zip(map(path_as_cell, images), groups.tolist(), strict=True))
+    alone = (np.bincount(groups) == 1).sum()
+    log.info(f"{len(groups):,} images are in {groups.max() + 1:,} groups, {alone:,} of them of one image: {path}")
+
+
+def visits(groups: pd.DataFrame, gap: float = VISIT_GAP) -> pd.DataFrame:
+    """From what `model.group` gives: `group`, `camera`, the `first` and `last` time, and the count of `images`.
+
+    A visit ends when its camera has not seen the group for `gap` seconds, but never within a track.
+    A group's images with no time make one row for each camera.
+    """
+    if missing := [column for column in ("group", *SEEN) if column not in groups]:
+        raise InputError(f"Give the DataFrame of `model.group`. This one has no `{missing[0]}`.")
+    table = groups.reset_index(drop=True).assign(seconds=seconds(groups.time))
+    table = table.sort_values(["group", "camera", "seconds"])
+    place = [table.group, table.camera]
+    track_ends = table.seconds.groupby([*place, table.track]).transform("max")
+    ends = track_ends.where(table.track != "", table.seconds)
+    goes_on = table.seconds - ends.groupby(place).cummax().groupby(place).shift() <= gap
+    number = (~goes_on).cumsum().where(table.seconds.notna(), -1).rename("visit")
+    found = table.groupby([*place, number]).agg(
+        first=("time", "first"), last=("time", "last"), images=("time", "size"), start=("seconds", "min")
+    )
+    found = found.reset_index().sort_values(["group", "start", "camera"], ignore_index=True)
+    return found[["group", "camera", "first", "last", "images"]]

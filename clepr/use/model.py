@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 
@@ -13,10 +14,17 @@ from clepr.common.progress import track
 from clepr.common.threads import blocks
 from clepr.data.decode import Faults, ImageLike, decode, decode_batches, decode_leniently
 from clepr.data.images import to_device
+from clepr.labels.probability import LIKELY
 from clepr.models.inference import Embedder
 from clepr.models.model_file import StoredModel, read_model
 from clepr.models.packed import pack_convolutions
+from clepr.settings.schema import DataSet
 from clepr.use.arrays import Pictures, crops_of, listed_images
+from clepr.use.evaluate import evaluate
+from clepr.use.gallery import Gallery, Images, open_gallery
+from clepr.use.groups import group
+from clepr.use.identify import identify
+from clepr.use.search import search
 
 
 class Model:
@@ -29,6 +37,7 @@ class Model:
         self.settings = stored.settings
         self.threshold: float | None = stored.threshold["similarity"] if stored.threshold else None
         self.travel_times = stored.travel_times
+        self.calibration = stored.calibration
         self._device = best_device()
         dtype = torch.float32 if stored.needs_float32 else fast_dtype(self._device)
         self._embedder = Embedder(stored.encoder, self._device, dtype)
@@ -56,6 +65,37 @@ class Model:
             bgr = np.stack([decode(crops[row], self.size) for row in rows[block]])
             features[rows[block]] = self._embedder(to_device(bgr, self._device).flip(3)).cpu().numpy()
         return features
+
+    def gallery(self, images: Images) -> Gallery:
+        """Open images once, for many calls of `search`, `identify` or `group`.
+
+        Here and there, images are a path as the commands take it, a DataFrame with a CSV's columns, or as for `embed`.
+        """
+        return open_gallery(self, images)
+
+    def search(
+        self, query: Images, gallery: Images, top: int = 10, times: bool = True, own_track: bool = False
+    ) -> pd.DataFrame:
+        """Each query's `top` matches: `query`, `rank`, `match`, `similarity`, `probability`, and what is known of it.
+
+        `times` lets travel times count, and `own_track` lets the frames of a query's own track match it.
+        """
+        return search(self, query, gallery, top, times, own_track)
+
+    def identify(self, query: Images, known: Images, least: float = LIKELY, times: bool = True) -> pd.DataFrame:
+        """`query`, `identity` and `probability`. The identity is empty where the probability is below `least`."""
+        return identify(self, query, known, least, times)
+
+    def group(self, images: Images, times: bool = True) -> pd.DataFrame:
+        """Each image's `path`, `group`, `camera`, `track` and `time`. Group 0 is the largest."""
+        return group(self, images, times)
+
+    def evaluate(self, data: str | os.PathLike[str], rerank: bool = False, **how: str) -> pd.DataFrame:
+        """Scores in percent, in the row `looks`, and `with_times` where the set has times.
+
+        `how` takes `folders`, `pattern` and `camera_pattern`, as `clepr evaluate` does.
+        """
+        return evaluate(self, DataSet().overlay({"path": os.fspath(data)} | how), rerank)
 
     def embed_readable(self, sources: Sequence[ImageLike]) -> tuple[np.ndarray, Faults]:
         """The same, with a row of zeros and a fault for each image that cannot be read."""
