@@ -124,10 +124,11 @@ def test_a_verdict_needs_clear_evidence(change, pairs, asked, start_has_texture,
     ],
 )
 def test_a_second_opinion_only_finds_harm_where_the_first_saw_no_gain(first, second, asked, word):
-    def verdict(change):
-        return judge(np.full(60, 0.6), 0.6 + change + np.resize([0.2, -0.2], 60), asked, False)
+    def verdict(change, before=0.7):
+        return judge(np.full(60, before), before + change + np.resize([0.2, -0.2], 60), asked, False)
 
     assert with_second_opinion(verdict(first), lambda: verdict(second)).verdict == word
+    assert with_second_opinion(verdict(first, before=0.4), lambda: verdict(second)) == verdict(first, before=0.4)
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ CONFIDENCE = 0.95
 FEWEST_PAIRS = 6
 SURE_BY_CHANCE = 0.28  # the most passes that found a "sure" partner in sets with every true one taken away
 TEXTURES_ADVANTAGE = 15  # points; a start that holds a texture ranks the texture's pairs well, even the wrong ones
+CREDIBLE_START = 60  # a network that scores less on the texture's pairs would pick look-alikes, and win on those
 
 Word = Literal["helped", "harmed", "too little to tell"]
 OPENINGS: dict[Word, str] = {
@@ -87,7 +88,7 @@ def with_second_opinion(first: Verdict, ask_again: Callable[[], Verdict]) -> Ver
     """
     if first.before is None or first.after is None or first.margin is None:
         return first
-    if first.verdict == "harmed" or first.after - first.before > first.margin:
+    if first.verdict == "harmed" or first.before < CREDIBLE_START or first.after - first.before > first.margin:
         return first
     second = ask_again()
     return second if second.verdict == "harmed" and _beats_chance(second.pairs, second.asked) else first
