@@ -19,6 +19,16 @@ from clepr.training.runs import pretrained_encoder
 from tests.helpers import adapted, clumps, curves_of, model_bytes, synthetic
 
 
+@pytest.fixture
+def small_sets_count(monkeypatch):
+    monkeypatch.setattr("clepr.training.held_out.MANY_PASSES", 100)
+
+
+@pytest.mark.parametrize(("stills", "taken"), [(499, 0), (500, 50)])
+def test_a_small_set_of_stills_is_trained_on_whole(stills, taken):
+    assert some_passes(Sightings.of_cameras(np.arange(stills) % 2), seed=0).sum() == taken
+
+
 @pytest.mark.parametrize(("passes", "taken"), [(99, 0), (100, 10), (1000, 100), (5000, 256)])
 def test_a_tenth_of_the_tracks_is_held_out_whole(passes, taken):
     tracks = np.tile(np.arange(passes), 3)
@@ -29,7 +39,7 @@ def test_a_tenth_of_the_tracks_is_held_out_whole(passes, taken):
 @pytest.mark.parametrize("seed", range(5))
 def test_on_a_small_site_everyone_keeps_two_of_three_cameras(seed):
     people, cameras = np.divmod(np.arange(105), 3)
-    is_held = some_passes(Sightings.of_cameras(cameras), seed)
+    is_held = some_passes(replace(Sightings.of_cameras(cameras), tracks=np.arange(105)), seed)
     assert len(set(people[is_held])) == is_held.sum() == 10
 
 
@@ -37,11 +47,13 @@ def test_on_a_small_site_everyone_keeps_two_of_three_cameras(seed):
     ("method", "tested", "count"),
     [("camera_contrast", 4, 12), ("spcl", 4, 0), ("clepr", 4, 0), ("spcl", 0, 12), ("source_only", 0, 0)],
 )
-def test_the_papers_methods_train_on_every_image_of_a_set_with_a_test_split(method, tested, count, params):
+def test_the_papers_methods_train_on_every_image_of_a_set_with_a_test_split(
+    method, tested, count, params, small_sets_count
+):
     assert held_out(params(method=method), synthetic(20, tested=tested)).sum() == count
 
 
-def test_training_never_sees_the_held_out_images(params, tmp_path):
+def test_training_never_sees_the_held_out_images(params, small_sets_count, tmp_path):
     run, target = params(method="cluster_contrast", source="none"), synthetic(20, tested=0)
     is_held = held_out(run, target)
 
@@ -132,7 +144,7 @@ def test_a_second_opinion_only_finds_harm_where_the_first_saw_no_gain(first, sec
 
 
 @pytest.fixture
-def ruined(monkeypatch):
+def ruined(monkeypatch, small_sets_count):
     """Every method ends with a model that keeps one dimension of its embedding."""
 
     def finish(method):
@@ -175,7 +187,9 @@ def test_a_papers_method_keeps_its_model_and_the_test_split_tells_of_the_harm(pa
     assert "scores below the network" in scores["note"]
 
 
-def test_a_sound_model_is_kept_whatever_the_labels_the_test_split_and_a_resume(params, tmp_path, monkeypatch):
+def test_a_sound_model_is_kept_whatever_the_labels_the_test_split_and_a_resume(
+    params, small_sets_count, tmp_path, monkeypatch
+):
     run = params(method="camera_contrast", source="none")
     found = read_json(adapted(run, tmp_path / "first", two_cameras(tested=30)) / "training" / "run.json")["adapting"]
     assert found["model"] == "adapted"

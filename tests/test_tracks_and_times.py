@@ -231,3 +231,13 @@ def test_the_nearest_by_evidence_agree_with_a_plain_loop(monkeypatch):
         ratios = [log_ratio(evidence.travel_times, "b", names[other], times[other] - times[row]) for other in others]
         scores = pd.Series((features[others] @ features[row]).numpy() + WEIGHT * np.array(ratios), others)
         assert found.tolist() == scores.nlargest(3).index.tolist()
+
+
+def test_among_many_tracks_weaker_matches_are_joined_too(monkeypatch):
+    looks, truth = clumps(0, 1200, 400, 32, spread=0.75)
+    evidence = Evidence(looks, Sightings(np.arange(1200) // 400, np.arange(1200), np.full(1200, np.nan)))
+    settings, passes = settings_of(preset_params("cpu"), "camera_contrast"), np.arange(1200).repeat(2)
+    precision, recall = pairwise(camera_labels(evidence, passes, False, settings, 0.8), truth[passes])
+    monkeypatch.setattr("clepr.labels.identities.MANY_TRACKS", 2000)
+    assert recall > pairwise(camera_labels(evidence, passes, False, settings, 0.8), truth[passes])[1] + 0.1
+    assert precision > 0.75

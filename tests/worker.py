@@ -43,7 +43,7 @@ def record(weights, start, case):
         if case == "pretrain":
             pretrained(params, synthetic(seed=1), start / "again")
         else:
-            adapted(params, start, synthetic(20) if case == "checked" else None)
+            adapted(params, start, synthetic(84) if case == "checked" else None)
     finally:
         hook.remove()
         Trainer.run = run

@@ -44,7 +44,7 @@ class Verdict:
     @property
     def reason(self) -> str:
         if not self.asked:
-            return "The check needs 100 or more tracks or still images, and a backbone that gives its early stages."
+            return "The check needs 100 tracks or 500 still images, and a backbone that gives its early stages."
         found = f"Of {self.asked:,} tracks or still images that training did not see, {self.pairs:,} had a sure match"
         if self.before is None:
             return f"{found}, which is too few."

@@ -1,6 +1,5 @@
 """Camera Contrast's pseudo-labels, for each shape that data can have. See docs/tracks-and-times.md."""
 
-import math
 from typing import Protocol
 
 import numpy as np
@@ -13,8 +12,8 @@ from clepr.labels.partitions import cameras_per_cluster, renumbered
 
 NEIGHBOURS_PER_CAMERA = 4
 LONE_CAMERA_SHARE = 0.9  # past it, most identities are in no second camera
-ONE_CROP_LEAD = 1.8  # two single images stand out less than two groups' means do
-MANY_TRACKS = 1000  # among so many, few matches stand out enough to be merged
+# With no times, a true match stands out less if it is of two single images, or if it is among very many tracks.
+LOW_LEAD, MANY_TRACKS = 1.8, 1000
 FEWEST_TO_MERGE = 16  # with fewer passes there are too few strangers for a match to stand out from
 
 
@@ -37,20 +36,22 @@ def camera_labels(
     """
     cameras = evidence.sightings.cameras
     is_one_camera = np.bincount(cameras).max() > LONE_CAMERA_SHARE * len(cameras)
-    # Shared neighbours need several rows of an identity in a camera.
-    are_stills = repeats and not _are_tracks(evidence)
+    # Shared neighbours need several rows of an identity in a camera. Tracks are too few for that.
+    are_stills = repeats and (evidence.sightings.tracks < 0).mean() > 0.5
+    has_many_tracks = not are_stills and (evidence.sightings.tracks >= 0).sum() >= MANY_TRACKS
     if are_stills and is_one_camera and len(evidence) == len(passes):
         graph = jaccard_graph(evidence.looks, settings.k1, settings.k2, settings.radius)
         return dbscan(graph, settings.radius, settings.min_points)
 
-    starts_from_neighbours = (are_stills or (repeats and len(evidence) >= MANY_TRACKS)) and not is_one_camera
+    starts_from_neighbours = are_stills and not is_one_camera
     groups = _groups_of_neighbours(evidence, settings) if starts_from_neighbours else np.arange(len(evidence))
     if (starts_from_neighbours and not evidence.travel_times) or len(evidence) < FEWEST_TO_MERGE:
         groups = linked(evidence.looks, groups, cameras, linked_share)
     elif linked_share:
-        is_one_crop = not repeats and len(evidence) == len(passes) and not evidence.travel_times
-        lead = ONE_CROP_LEAD if is_one_crop else LEAST_LEAD
-        groups = merged(evidence, groups, repeats and not starts_from_neighbours, lead)
+        is_hard = not evidence.travel_times and (has_many_tracks or (not repeats and len(evidence) == len(passes)))
+        groups = merged(evidence, groups, repeats and not starts_from_neighbours, LOW_LEAD if is_hard else LEAST_LEAD)
+        if is_hard and has_many_tracks:
+            groups = linked(evidence.looks, groups, cameras, linked_share)
     groups = without_known_strangers(evidence, groups)
 
     labels = renumbered(groups[passes], settings.min_points if starts_from_neighbours else 2)
@@ -58,16 +59,9 @@ def camera_labels(
     return shared if settings.drop_one_camera and not is_one_camera and is_learnable(shared) else labels
 
 
-def _are_tracks(evidence: Evidence) -> bool:
-    return (evidence.sightings.tracks >= 0).mean() >= 0.5
-
-
 def _groups_of_neighbours(evidence: Evidence, settings: Clustering) -> np.ndarray:
-    counts = settings.camera_k1, settings.camera_k2, settings.k1, settings.k2
-    # An identity has fewer tracks than stills.
-    camera_k1, camera_k2, k1, k2 = (math.ceil(count / 2) if _are_tracks(evidence) else count for count in counts)
     other_cameras = int(evidence.sightings.cameras.max())
     # With few cameras an image has few true matches in the others, and linking finds those better.
-    across = min(k1, NEIGHBOURS_PER_CAMERA * other_cameras), min(k2, other_cameras - 1)
-    graph = camera_jaccard_graph(evidence, (camera_k1, camera_k2), across, settings.radius)
+    across = min(settings.k1, NEIGHBOURS_PER_CAMERA * other_cameras), min(settings.k2, other_cameras - 1)
+    graph = camera_jaccard_graph(evidence, (settings.camera_k1, settings.camera_k2), across, settings.radius)
     return dbscan(graph, settings.radius, min_points=1)

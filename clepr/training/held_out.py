@@ -11,8 +11,10 @@ from clepr.settings.methods import Training
 from clepr.settings.schema import Params
 
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 256  # of the passes; more would cost accuracy
-FEWEST_PASSES = 100  # in all; a tenth of fewer could tell nothing
-MANY_PASSES = 500  # with fewer, each identity that drops out of training is a loss
+FEWEST_TRACKS = 100  # in all; a tenth of fewer could tell nothing
+# With fewer, each identity that drops out of training is a loss. So is each still that is left alone in its camera,
+# because two such are taken for one identity.
+MANY_PASSES = 500
 
 
 def held_out(run: Params, target: Prepared) -> np.ndarray:
@@ -31,7 +33,8 @@ def some_passes(sightings: Sightings, seed: int, share: float = HELD_OUT_SHARE) 
     """Whether each image is in a random few of the passes. A track is taken whole, because its frames are so alike."""
     passes = passes_by_track(sightings)
     total = passes.max(initial=-1) + 1
-    count = min(int(share * total), MOST_HELD_OUT) if total >= FEWEST_PASSES else 0
+    has_enough = total >= MANY_PASSES or len(np.unique(passes[sightings.tracks >= 0])) >= FEWEST_TRACKS
+    count = min(int(share * total), MOST_HELD_OUT) if has_enough else 0
     order = np.random.default_rng(seed).permutation(total)
     if total < MANY_PASSES:
         order = _one_camera_after_another(order, sightings.cameras[np.unique(passes, return_index=True)[1]][order])
