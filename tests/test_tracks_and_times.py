@@ -17,7 +17,7 @@ from clepr.labels.passes import COUNTED_FRAMES, counted_frames, evidence_of_pass
 from clepr.labels.travel_times import LEAST_RATIO, TravelTimes
 from clepr.methods.registry import settings_of
 from clepr.settings.presets import preset_params
-from tests.helpers import same_partition
+from tests.helpers import clumps, same_partition
 
 SETTINGS = settings_of(preset_params("cpu"), "camera_contrast")
 WEIGHT = 0.07
