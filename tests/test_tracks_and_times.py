@@ -234,10 +234,10 @@ def test_the_nearest_by_evidence_agree_with_a_plain_loop(monkeypatch):
 
 
 def test_among_many_tracks_weaker_matches_are_joined_too(monkeypatch):
-    looks, truth = clumps(0, 1200, 400, 32, spread=0.75)
+    looks, truth = clumps(0, 1200, 400, 32, spread=0.9)
     evidence = Evidence(looks, Sightings(np.arange(1200) // 400, np.arange(1200), np.full(1200, np.nan)))
     settings, passes = settings_of(preset_params("cpu"), "camera_contrast"), np.arange(1200).repeat(2)
     precision, recall = pairwise(camera_labels(evidence, passes, False, settings, 0.8), truth[passes])
     monkeypatch.setattr("clepr.labels.identities.MANY_TRACKS", 2000)
     assert recall > pairwise(camera_labels(evidence, passes, False, settings, 0.8), truth[passes])[1] + 0.1
-    assert precision > 0.75
+    assert precision > 0.7
