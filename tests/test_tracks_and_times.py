@@ -233,11 +233,10 @@ def test_the_nearest_by_evidence_agree_with_a_plain_loop(monkeypatch):
         assert found.tolist() == scores.nlargest(3).index.tolist()
 
 
-def test_among_many_tracks_weaker_matches_are_joined_too(monkeypatch):
-    looks, truth = clumps(0, 1200, 400, 32, spread=0.9)
-    evidence = Evidence(looks, Sightings(np.arange(1200) // 400, np.arange(1200), np.full(1200, np.nan)))
+@pytest.mark.parametrize("tracks_in_a_camera", [1, 2])
+def test_a_large_sites_tracks_are_clustered_by_their_shared_neighbours(tracks_in_a_camera, monkeypatch):
+    monkeypatch.delattr("clepr.labels.identities.merged")
+    looks, truth = clumps(0, 1200, 200 // tracks_in_a_camera, 32, spread=0.6)
+    evidence = Evidence(looks, Sightings(np.arange(1200) // 200, np.arange(1200), np.full(1200, np.nan)))
     settings, passes = settings_of(preset_params("cpu"), "camera_contrast"), np.arange(1200).repeat(2)
-    precision, recall = pairwise(camera_labels(evidence, passes, False, settings, 0.8), truth[passes])
-    monkeypatch.setattr("clepr.labels.identities.MANY_TRACKS", 2000)
-    assert recall > pairwise(camera_labels(evidence, passes, False, settings, 0.8), truth[passes])[1] + 0.1
-    assert precision > 0.7
+    assert min(pairwise(camera_labels(evidence, passes, False, settings, 0.8), truth[passes])) > 0.9

@@ -12,8 +12,9 @@ from clepr.labels.partitions import cameras_per_cluster, renumbered
 
 NEIGHBOURS_PER_CAMERA = 4
 LONE_CAMERA_SHARE = 0.9  # past it, most identities are in no second camera
-# With no times, a true match stands out less if it is of two single images, or if it is among very many tracks.
-LOW_LEAD, MANY_TRACKS = 1.8, 1000
+ONE_CROP_LEAD = 1.8  # two single images stand out less than two groups' means do
+MANY_TRACKS, MANY_CAMERAS = 1000, 4  # on so large a site, merging alone leaves identities in pieces
+NEIGHBOURS_OF_A_TRACK = (2, 1)  # within its camera: the nearest other track, and none to average with
 FEWEST_TO_MERGE = 16  # with fewer passes there are too few strangers for a match to stand out from
 
 
@@ -36,32 +37,36 @@ def camera_labels(
     """
     cameras = evidence.sightings.cameras
     is_one_camera = np.bincount(cameras).max() > LONE_CAMERA_SHARE * len(cameras)
-    # Shared neighbours need several rows of an identity in a camera. Tracks are too few for that.
+    # Shared neighbours need several rows of an identity: stills in one camera, or tracks in several cameras.
     are_stills = repeats and (evidence.sightings.tracks < 0).mean() > 0.5
-    has_many_tracks = not are_stills and (evidence.sightings.tracks >= 0).sum() >= MANY_TRACKS
     if are_stills and is_one_camera and len(evidence) == len(passes):
         graph = jaccard_graph(evidence.looks, settings.k1, settings.k2, settings.radius)
         return dbscan(graph, settings.radius, settings.min_points)
 
-    starts_from_neighbours = are_stills and not is_one_camera
-    groups = _groups_of_neighbours(evidence, settings) if starts_from_neighbours else np.arange(len(evidence))
+    are_many_tracks = (evidence.sightings.tracks >= 0).sum() >= MANY_TRACKS and cameras.max() + 1 >= MANY_CAMERAS
+    starts_from_neighbours = (are_stills or are_many_tracks) and not is_one_camera
+    groups = np.arange(len(evidence))
+    if starts_from_neighbours:
+        groups = _groups_of_neighbours(evidence, settings, are_stills)
     if (starts_from_neighbours and not evidence.travel_times) or len(evidence) < FEWEST_TO_MERGE:
         groups = linked(evidence.looks, groups, cameras, linked_share)
     elif linked_share:
-        is_hard = not evidence.travel_times and (has_many_tracks or (not repeats and len(evidence) == len(passes)))
-        groups = merged(evidence, groups, repeats and not starts_from_neighbours, LOW_LEAD if is_hard else LEAST_LEAD)
-        if is_hard and has_many_tracks:
-            groups = linked(evidence.looks, groups, cameras, linked_share)
+        is_one_crop = not repeats and len(evidence) == len(passes) and not evidence.travel_times
+        lead = ONE_CROP_LEAD if is_one_crop else LEAST_LEAD
+        groups = merged(evidence, groups, repeats and not starts_from_neighbours, lead)
     groups = without_known_strangers(evidence, groups)
 
-    labels = renumbered(groups[passes], settings.min_points if starts_from_neighbours else 2)
+    labels = renumbered(groups[passes], settings.min_points if are_stills and starts_from_neighbours else 2)
     shared = renumbered(np.where(cameras_per_cluster(groups, cameras)[groups[passes]] > 1, labels, -1))
     return shared if settings.drop_one_camera and not is_one_camera and is_learnable(shared) else labels
 
 
-def _groups_of_neighbours(evidence: Evidence, settings: Clustering) -> np.ndarray:
+def _groups_of_neighbours(evidence: Evidence, settings: Clustering, are_stills: bool) -> np.ndarray:
+    within, k1 = (settings.camera_k1, settings.camera_k2), settings.k1
+    if not are_stills:  # an identity has fewer tracks than stills
+        within, k1 = NEIGHBOURS_OF_A_TRACK, 2 * k1 // 3
     other_cameras = int(evidence.sightings.cameras.max())
     # With few cameras an image has few true matches in the others, and linking finds those better.
-    across = min(settings.k1, NEIGHBOURS_PER_CAMERA * other_cameras), min(settings.k2, other_cameras - 1)
-    graph = camera_jaccard_graph(evidence, (settings.camera_k1, settings.camera_k2), across, settings.radius)
+    across = min(k1, NEIGHBOURS_PER_CAMERA * other_cameras), min(settings.k2, other_cameras - 1)
+    graph = camera_jaccard_graph(evidence, within, across, settings.radius)
     return dbscan(graph, settings.radius, min_points=1)
