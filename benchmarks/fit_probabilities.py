@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,10 +24,12 @@ from clepr.labels.naming import Namer
 from clepr.labels.pooling import pooled, track_numbers
 from clepr.labels.probability import Clues
 
-NOT_FITTED = ("cosine", "nearest_cosine", "is_stranger")  # they have a scale, or settle the matter alone
-HIDDEN, STEPS, BATCH, DECAY = 16, 2500, 2048, 3e-4
+NOT_FITTED = ("cosine", "nearest_cosine", "is_stranger", "parked")  # they have a scale, or settle the matter alone
+BATCH = 2048
+NETWORK, NETWORK_FOR_SEARCH = (16, 3e-4, 2500), (32, 5e-5, 5000)  # hidden units, weight decay and steps
+SEARCH_SHIFT = 0.25  # in log-odds: the sites have more absent queries and weaker models than the default meets
 QUERIES, TOP, PAIRS_PER_SITE = 32, 48, 500
-DAY = 86_400
+DAY, LARGE = 86_400, 10_000
 Examples = tuple[Clues, Tensor, Tensor]  # clues, how true each pair is, and its weight
 
 
@@ -124,17 +126,20 @@ class Grouping:
         self.passes = pooled(images, self.pass_of)
         self.groups = np.arange(len(self.passes))
 
+    def round(self) -> Round:
+        return Round(self.passes, self.groups, self.site.threshold, is_first=self.groups.max() + 1 == len(self.groups))
+
     def advance(self) -> bool:
         """By the coefficients in the file. False where `group` would stop."""
         before = self.groups.max()
-        self.groups = Round(self.passes, self.groups, self.site.threshold).joined() if before else self.groups
+        self.groups = self.round().joined() if before else self.groups
         return self.groups.max() < before
 
     def examples(self, blocks: int, rng: np.random.Generator) -> Iterator[Examples]:
         """Two groups are as true a pair as the pairs of their images are."""
         if self.groups.max() < 3:
             return
-        rows, found = zip(*islice(Round(self.passes, self.groups, self.site.threshold).clues(), blocks), strict=True)
+        rows, found = zip(*islice(self.round().clues(), blocks), strict=True)
         candidates, groups = np.concatenate(rows), self.groups[self.pass_of]
         shares = sparse.csr_array((1 / np.bincount(groups)[groups], (groups, pd.factorize(self.site.identities)[0])))
         truth = np.take_along_axis((shares[: len(candidates)] @ shares.T).toarray(), candidates, 1)
@@ -143,7 +148,7 @@ class Grouping:
             yield examples(list(found), truth, is_kept, rng, PAIRS_PER_SITE * len(found) // 2)
 
 
-def fit(parts: list[Examples]) -> dict[str, Any]:
+def fit(parts: list[Examples], hidden: int, decay: float, steps: int) -> dict[str, Any]:
     names = list(parts[0][0])
     values = torch.cat([torch.stack([clues[name] for name in names], 1) for clues, _, _ in parts])
     truth, weights = torch.cat([part[1] for part in parts]), torch.cat([part[2] for part in parts])
@@ -152,13 +157,13 @@ def fit(parts: list[Examples]) -> dict[str, Any]:
     mean, deviation = values.mean(0), values.std(0).clamp(min=0.1)
     values = (values - mean) / deviation
     torch.manual_seed(0)
-    first, last = torch.nn.Linear(len(names), HIDDEN), torch.nn.Linear(HIDDEN, 1)
+    first, last = torch.nn.Linear(len(names), hidden), torch.nn.Linear(hidden, 1)
     optimiser = torch.optim.Adam([*first.parameters(), *last.parameters()])
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.02, total_steps=STEPS)
-    for batch in torch.randint(len(values), (STEPS, BATCH)):
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.02, total_steps=steps)
+    for batch in torch.randint(len(values), (steps, BATCH)):
         loss = F.binary_cross_entropy_with_logits(last(first(values[batch]).tanh())[:, 0], truth[batch], weights[batch])
         optimiser.zero_grad()
-        (loss + DECAY * (first.weight.square().sum() + last.weight.square().sum())).backward()
+        (loss + decay * (first.weight.square().sum() + last.weight.square().sum())).backward()
         optimiser.step()
         schedule.step()
     layers = {
@@ -175,8 +180,9 @@ def fit(parts: list[Examples]) -> dict[str, Any]:
 
 
 def store(question: str, parts: list[Examples]) -> None:
-    path = probability.COEFFICIENTS
-    stored = (json.loads(path.read_bytes()) if path.exists() else {}) | {question: fit(parts)}
+    path, network = probability.COEFFICIENTS, NETWORK_FOR_SEARCH if question == "search" else NETWORK
+    stored = (json.loads(path.read_bytes()) if path.exists() else {}) | {question: fit(parts, *network)}
+    stored[question]["bias"] += SEARCH_SHIFT if question == "search" else 0
     path.write_text("{\n" + ",\n".join(f'"{name}": {json.dumps(each)}' for name, each in stored.items()) + "\n}\n")
     probability.coefficients.cache_clear()
     print(f"{question}: {sum(len(part[1]) for part in parts):,} pairs of {len(parts):,} samples")
@@ -205,7 +211,10 @@ def main(
             yield as_frames(site, rng.poisson(rng.uniform(2, 14), len(site)) + 1, rng).without("track")
 
     if "search" in questions:
-        store("search", [part for site in drawn(sites, 20_000) for part in search_examples(site, rng)])
+        # Random sites are mostly small, and large galleries have the most look-alikes.
+        tests = [images[images.table.split != "train"] for images in sets[: len(projects)]]
+        all_sites = chain(drawn(sites, 20_000), *([test] * (sites // 2) for test in tests if len(test) > LARGE))
+        store("search", [part for site in all_sites for part in search_examples(site, rng)])
     if "identify" in questions:
         store("identify", [part for site in drawn(sites, 20_000) for part in identify_examples(site, rng)])
     if "group" in questions:

@@ -86,11 +86,18 @@ def test_a_probability_depends_neither_on_the_other_queries_nor_on_top():
     np.testing.assert_allclose(alone.probabilities[0], together.probabilities[10, :5], atol=1e-4)
 
 
+def test_one_query_in_a_large_gallery_gets_the_same_matches(monkeypatch):
+    asked, known, *_ = half_known()
+    expected = Matcher(known).matches(part(asked, [0]), 10)
+    monkeypatch.setattr("clepr.labels.neighbours.LARGE_GALLERY", 0)
+    np.testing.assert_allclose(Matcher(known).matches(part(asked, [0]), 10), expected, atol=1e-4)
+
+
 def test_the_same_match_is_less_probable_in_a_larger_gallery():
-    looks = clumps(0, 6000, 5900, 64, spread=1.0)[0]  # the last hundred show the first hundred again
-    asked = Evidence.of_looks(looks[5900:])
+    looks = clumps(0, 50_100, 50_000, 64, spread=1.0)[0]  # the last hundred show the first hundred again
+    asked = Evidence.of_looks(looks[50_000:])
     means = []
-    for size in (100, 5900):
+    for size in (100, 50_000):
         rows, _, probabilities = Matcher(Evidence.of_looks(looks[:size])).matches(asked, 5)
         means.append(probabilities[rows == np.arange(100)[:, None]].sum() / 100)
     assert means[0] > means[1] + 0.1

@@ -149,7 +149,7 @@ def test_search_leaves_out_the_querys_own_track(times, feature_file):
 
 
 def test_group_uses_times(feature_file):
-    features, sightings, truth = site(spread=1.6, frames=2, timed=True)
+    features, sightings, truth = site(spread=1.6, timed=True)
     feature_file("g.npz", features, table_of(sightings, truth))
     scores = []
     for times in ("--times", "--no-times"):

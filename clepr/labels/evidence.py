@@ -14,7 +14,7 @@ from torch import Tensor
 
 from clepr.common.threads import blocks
 from clepr.data.sightings import Sightings
-from clepr.labels.neighbours import highest_products, nearest, pair_similarities, top
+from clepr.labels.neighbours import highest_products, nearest, pair_similarities, products, top
 from clepr.labels.timetable import Timetable
 from clepr.labels.travel_times import TravelTimes, learn_routes
 
@@ -122,7 +122,7 @@ class Evidence:
             return highest_products(queries.looks, self.looks, k, excluded)
         best = []
         for block in blocks(len(queries), max(PAIRS_PER_BLOCK // len(self), 16)):
-            scores = queries.looks[block] @ self.looks.T
+            scores = products(queries.looks[block], self.looks)
             scores += torch.from_numpy(self.beyond_looks_for(queries.sightings[block])).to(scores.device)
             best.append(top(scores.masked_fill_(excluded(block), -torch.inf) if excluded else scores, k))
         return torch.cat([values for values, _ in best]), torch.cat([rows for _, rows in best])

@@ -1,6 +1,6 @@
 """Sort images into whole identities, with no count of them. See docs/answers.md."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -36,9 +36,12 @@ def whole_identities(images: Evidence, threshold: float | None = None) -> np.nda
     pass_of = track_numbers(images.sightings)
     passes = pooled(images, pass_of)
     groups = np.arange(len(passes))
-    for _ in range(ROUNDS):
+    if Strangers.among(passes.looks, passes.sightings.cameras, threshold).traits["parked"] and groups.max():
+        # A parked car's frames would fill the crowds of others, and hide their rivals.
+        groups = Round(passes, groups, threshold, is_first=True).joined(only_duplicates=True)
+    for number in range(ROUNDS):
         before = groups.max()
-        groups = Round(passes, groups, threshold).joined() if before else groups
+        groups = Round(passes, groups, threshold, is_first=number == 0).joined() if before else groups
         if groups.max() == before:
             break
     return without_known_strangers(passes, groups)[pass_of]
@@ -47,10 +50,9 @@ def whole_identities(images: Evidence, threshold: float | None = None) -> np.nda
 class Round:
     """The groups so far, each of which is judged as one row with the mean looks of its passes."""
 
-    def __init__(self, passes: Evidence, groups: np.ndarray, threshold: float | None) -> None:
-        self.passes, self.groups, self.threshold = passes, groups, threshold
+    def __init__(self, passes: Evidence, groups: np.ndarray, threshold: float | None, is_first: bool) -> None:
+        self.passes, self.groups, self.threshold, self.is_first = passes, groups, threshold, is_first
         self.looks, self.sizes = mean_looks(passes.looks, groups), np.bincount(groups)
-        self.is_first = len(self.sizes) == len(passes)
         cameras = passes.sightings.cameras
         self.seen = sparse.csr_array((np.ones(len(groups), bool), (groups, cameras)))
         self.has_cameras = len(np.unique(cameras)) > 1
@@ -60,10 +62,10 @@ class Round:
         places = (self.sizes.cumsum() - self.sizes)[:, None] + np.arange(taken) * self.sizes[:, None] // taken
         self.members = np.argsort(groups, kind="stable")[places]
 
-    def joined(self, all_clues: Iterable[tuple[np.ndarray, Clues]] | None = None) -> np.ndarray:
+    def joined(self, only_duplicates: bool = False) -> np.ndarray:
         """Each pass's group after this round."""
         count = len(self.looks)
-        parts = [(candidates, *self._judged(found)) for candidates, found in all_clues or self.clues()]
+        parts = [(candidates, *self._judged(found)) for candidates, found in self.clues()]
         candidates, probabilities, are_duplicates = map(np.concatenate, zip(*parts, strict=True))
         own = np.arange(count)[:, None].repeat(candidates.shape[1], 1)
 
@@ -74,6 +76,8 @@ class Round:
         is_found = candidates >= 0
         links = both_ways(probabilities, is_found).multiply(both_ways(np.ones_like(probabilities), is_found).power(-1))
         runs = connected_components(both_ways(are_duplicates, are_duplicates & is_found), directed=False)[1]
+        if only_duplicates:
+            return runs[self.groups]
         least, leniency = (FIRST_LEAST, FIRST_LENIENCY) if self.is_first else (LATER_LEAST, 0)
         return average_linkage(links.tocsr(), runs, least, leniency)[self.groups]
 

@@ -16,6 +16,7 @@ from clepr.labels.faiss_work import nearest_by_index, safely
 
 SCORES_PER_BLOCK = {"cpu": 2**24, "cuda": 2**28}
 MOST_EXACT_PAIRS = 200_000**2  # on a CPU; past it an index finds most neighbours, not all
+LARGE_GALLERY = 100_000
 BFLOAT16_ERROR = 2**-7
 
 
@@ -62,11 +63,18 @@ def highest_products(
     values = queries.new_empty(len(queries), k)
     columns = torch.empty_like(values, dtype=torch.long)
     for block in blocks(len(queries), max(rows, 256)):
-        scores = queries[block] @ base.T
+        scores = products(queries[block], base)
         if excluded:
             scores.masked_fill_(excluded(block), -torch.inf)
         values[block], columns[block] = top(scores, k)
     return values, columns
+
+
+def products(queries: Tensor, base: Tensor) -> Tensor:
+    """(queries, base). For one query in a large gallery, NumPy's routine takes two thirds of the time of torch's."""
+    if len(queries) == 1 and len(base) > LARGE_GALLERY and (base.device.type, base.dtype) == ("cpu", torch.float32):
+        return torch.from_numpy(queries.numpy() @ base.numpy().T)
+    return queries @ base.T
 
 
 def top(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:

@@ -96,11 +96,14 @@ class Strangers:
             "neighbours_close": between.mean(1) - scores[:, :6].mean(1),
             "neighbour_across": several_cameras * torch.where(is_across, scores, scores[:, -1:]).amax(1),
         }
-        weights = (self.weights[:PROBED] * LARGEST_SHARE * len(self.weights)).clamp(max=1).numpy()
+        weights = (self.weights[:PROBED] * LARGEST_SHARE * len(self.weights)).clamp(max=1)
+        is_parked = self.twins(cosines[:, -1]) == 1  # all that it has for neighbours are twins
+        weights = torch.where(is_parked, self.weights[:PROBED], weights).numpy()
         medians = np.quantile(torch.stack(list(of_rows.values()), 1), 0.5, 0, method="inverted_cdf", weights=weights)
         return dict(zip(of_rows, medians.tolist(), strict=True)) | {
             "neighbours_across": float(is_across[:, :8].float().mean()),
             "several_cameras": float(several_cameras),
+            "parked": float(is_parked.float().mean()),
             "few_strangers": float(self.weights.sum()) ** -0.5,
             "size": math.log(len(looks)),
         }
