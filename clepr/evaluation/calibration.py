@@ -18,7 +18,8 @@ FEWEST_IDENTITIES = 20
 ASKED_SHARE, MOST_ASKED, TOP = 0.25, 256, 20  # of the passes
 LEAST_PROBABILITY = 0.25  # below it, a match is in no danger of being called likely
 SHIFTS = np.linspace(-5, 0, 101)
-PRIOR_DEVIATION = 0.5  # of the shift
+PRIOR_DEVIATION = 1.0  # of the shift
+ALLOWANCE = 1.0  # training draws the look-alikes of a wrong cluster together, which it has not done to new images
 
 
 def find_calibration(train: pd.DataFrame, embed: Callable[[np.ndarray], Tensor]) -> Calibration:
@@ -45,4 +46,4 @@ def find_calibration(train: pd.DataFrame, embed: Callable[[np.ndarray], Tensor])
     weights = (counts / counts.sum(1, keepdims=True).clip(1))[counts]  # one query's matches stand or fall together
     shifted = expit(logit(probabilities[counts].astype(float)) + SHIFTS[:, None])
     fits = np.log(np.where(is_true[counts], shifted, 1 - shifted)) @ weights - (SHIFTS / PRIOR_DEVIATION) ** 2 / 2
-    return Calibration(round(float(SHIFTS[fits.argmax()]), 2))
+    return Calibration(round(min(float(SHIFTS[fits.argmax()]) + ALLOWANCE, 0), 2))

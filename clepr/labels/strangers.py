@@ -98,8 +98,10 @@ class Strangers:
         }
         weights = (self.weights[:PROBED] * LARGEST_SHARE * len(self.weights)).clamp(max=1)
         is_parked = self.twins(cosines[:, -1]) == 1  # all that it has for neighbours are twins
-        weights = torch.where(is_parked, self.weights[:PROBED], weights).numpy()
-        medians = np.quantile(torch.stack(list(of_rows.values()), 1), 0.5, 0, method="inverted_cdf", weights=weights)
+        weights = torch.where(is_parked, self.weights[:PROBED], weights)
+        medians = np.quantile(
+            torch.stack(list(of_rows.values()), 1), 0.5, 0, method="inverted_cdf", weights=weights.numpy()
+        )
         return dict(zip(of_rows, medians.tolist(), strict=True)) | {
             "neighbours_across": float(is_across[:, :8].float().mean()),
             "several_cameras": float(several_cameras),
