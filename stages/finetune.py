@@ -3,8 +3,8 @@ from clepr.stages.launch import engine_for, was_shared_out
 from clepr.stages.plotted import write_plotted
 from clepr.stages.start import run_stage, stage_params
 from clepr.training import preflight, processes
+from clepr.training.adaptation import adapt, adaptation_key
 from clepr.training.resume import resumable
-from clepr.training.runs import adapt, adaptation_key
 
 
 def finetune() -> None:

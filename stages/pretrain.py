@@ -8,7 +8,7 @@ from clepr.settings.schema import Params
 from clepr.stages import paths
 from clepr.stages.launch import engine_for, was_shared_out
 from clepr.stages.start import run_stage, stage_params
-from clepr.training import preflight, processes, runs
+from clepr.training import preflight, pretraining, processes
 from clepr.training.engine import Engine
 from clepr.training.resume import resumable
 
@@ -30,11 +30,11 @@ def pretrain(study_source: Annotated[str | None, typer.Argument()] = None) -> No
     if run.pretrain.bn_group and was_shared_out(run, work, "pretrain"):
         return
     with (
-        resumable(runs.pretraining_key(run, source)) as checkpoint,
+        resumable(pretraining.pretraining_key(run, source)) as checkpoint,
         processes.joined(),
-        engine_for(run, work, len(runs.NETWORKS)) as engine,
+        engine_for(run, work, len(pretraining.NETWORKS)) as engine,
     ):
-        runs.pretrain(run, engine, source, folder, checkpoint)
+        pretraining.pretrain(run, engine, source, folder, checkpoint)
 
 
 def _check_ahead(run: Params, source: Prepared) -> None:

@@ -8,10 +8,11 @@ from clepr.stages import paths
 from clepr.stages.launch import engine_for, was_shared_out
 from clepr.stages.start import run_stage, stage_params
 from clepr.training import preflight, processes
+from clepr.training.adaptation import adapt, adaptation_key
 from clepr.training.engine import Engine
 from clepr.training.extraction import TEST_SPLITS, extract_run
+from clepr.training.pretraining import NETWORKS, pretrain
 from clepr.training.resume import resumable
-from clepr.training.runs import NETWORKS, adapt, adaptation_key, pretrain
 
 
 def study(name: str, train: bool = True, score: bool = True) -> None:

@@ -24,9 +24,10 @@ from clepr.project.params_text import params_text
 from clepr.settings.params import read_params
 from clepr.settings.presets import preset_params
 from clepr.settings.schema import DataSet, Sizes
+from clepr.training.adaptation import adapt, adaptation_key
 from clepr.training.engine import Engine
+from clepr.training.pretraining import pretrain, pretraining_key
 from clepr.training.resume import resumable
-from clepr.training.runs import adapt, adaptation_key, pretrain, pretraining_key
 
 TEACHING = ("clepr", "p2lr", "mmt")
 ADAPTING = (*TEACHING, "spcl", "cluster_contrast", "camera_contrast")

@@ -95,7 +95,7 @@ def test_search_says_what_is_known_of_a_match_and_python_gives_the_same(model_pa
 
 
 def test_training_stores_the_calibration_and_search_applies_it(model_path, people, params, tmp_path, monkeypatch):
-    monkeypatch.setattr("clepr.training.runs.find_calibration", lambda *_: Calibration(-9.0))
+    monkeypatch.setattr("clepr.training.adaptation.find_calibration", lambda *_: Calibration(-9.0))
     careful = adapted(params(method="camera_contrast", source="none"), tmp_path) / "model.safetensors"
     assert " likely" in clepr("search", model_path, "asked/1_0.png", "known")
     assert " likely" not in clepr("search", careful, "asked/1_0.png", "known")

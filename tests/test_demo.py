@@ -9,10 +9,11 @@ from clepr.demo.domains import DOMAINS, write_domain
 from clepr.evaluation.results import score_features
 from clepr.models.model_file import read_model
 from clepr.settings.params import read_params
+from clepr.training.adaptation import adapt
 from clepr.training.engine import Engine
 from clepr.training.extraction import TEST_SPLITS, extract_splits
+from clepr.training.pretraining import pretrain
 from clepr.training.resume import Checkpoint
-from clepr.training.runs import adapt, pretrain
 from tests.helpers import ROOT, prepared
 
 SHORTER = {"pretrain": {"steps": 10}, "clepr": {"epochs": 4, "steps": 15}, "curve_images": 0}

@@ -198,7 +198,7 @@ def test_a_sound_model_is_kept_whatever_the_labels_the_test_split_and_a_resume(
     labelled = two_cameras(tested=30).split("train")
     target = replace(labelled, manifest=labelled.manifest.assign(identity=""), summary=two_cameras().summary)
     with monkeypatch.context() as patch:
-        patch.setattr("clepr.training.runs.did_adapting_help", lambda *_: 1 / 0)
+        patch.setattr("clepr.training.adaptation.did_adapting_help", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             adapted(run, tmp_path / "second", target)
     assert read_json(adapted(run, tmp_path / "second", target) / "training" / "run.json")["adapting"] == found

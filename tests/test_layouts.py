@@ -5,11 +5,12 @@ from pathlib import Path
 import pytest
 
 from clepr.evaluation.results import evaluate_run
+from clepr.training.adaptation import adapt
 from clepr.training.engine import Engine
 from clepr.training.extraction import TEST_SPLITS, extract_run
 from clepr.training.preflight import check_source, check_target
+from clepr.training.pretraining import pretrain
 from clepr.training.resume import Checkpoint
-from clepr.training.runs import adapt, pretrain
 from tests.helpers import clepr, listed, prepared, refusal, write_image
 from tests.layouts import BENCHMARKS, market, msmt17, vehicleid
 

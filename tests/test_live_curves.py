@@ -10,9 +10,9 @@ from dvc.repo import Repo
 from clepr.common.files import read_json
 from clepr.project.pipeline import pipeline_text
 from clepr.stages.plotted import write_plotted
+from clepr.training.adaptation import adapt
 from clepr.training.engine import Engine
 from clepr.training.resume import Checkpoint
-from clepr.training.runs import adapt
 from tests.helpers import synthetic
 
 

@@ -15,6 +15,7 @@ from clepr.methods.builtin import camera_contrast
 from clepr.models.feature_file import StoredFeatures, save_features
 from clepr.models.model_file import read_model, save_model
 from clepr.report.travel_times import travel_times_figure
+from clepr.training.held_out import held_out
 from clepr.training.loop import Trainer
 from tests.gpu.conftest import on_gpu, pretend_gpu_only
 from tests.helpers import adapted, clepr, curves_of, model_bytes, refusal, synthetic
@@ -64,12 +65,14 @@ def found(*options):
 
 
 def test_training_stores_the_travel_times(params, tmp_path):
-    folder = adapted(params(method="camera_contrast", source="none"), tmp_path, footage())
+    run, target = params(method="camera_contrast", source="none"), footage()
+    folder = adapted(run, tmp_path, target)
     learnt = read_model(folder / "model.safetensors").travel_times
     assert learnt == TravelTimes.from_json(json.loads((folder / "training" / "run.json").read_text())["travel_times"])
     (route,) = learnt.routes
     assert route.edges[np.argmax(route.log_ratios)] == pytest.approx(WALK, abs=4)
-    assert curves_of(folder).clusters.iloc[-1] == 60
+    left_in_one_camera = target.split("train").manifest.identity[held_out(run, target)].nunique()
+    assert curves_of(folder).clusters.iloc[-1] == 60 - left_in_one_camera
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ from clepr.labels.debiasing import centred_per_camera, class_means
 from clepr.labels.identities import LONE_CAMERA_SHARE
 from clepr.labels.linking import RIVALS, stranger_spread
 from clepr.labels.neighbours import highest_products
-from clepr.labels.passes import passes_by_track
+from clepr.labels.partitions import passes_by_track
 
 SURE_LEAD = 3  # in units of `stranger_spread`
 RANKED_AMONG = 1024  # images

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from clepr.data.sightings import Sightings
+
 
 def renumbered(labels: np.ndarray, smallest: int = 2) -> np.ndarray:
     """Without gaps in the numbers, and without clusters of fewer than `smallest`."""
@@ -15,6 +17,11 @@ def with_singletons(labels: np.ndarray) -> np.ndarray:
     """Each image in no cluster becomes a cluster of one."""
     alone = labels < 0
     return np.where(alone, labels.max(initial=-1) + alone.cumsum(), labels)
+
+
+def passes_by_track(sightings: Sightings) -> np.ndarray:
+    """Each image's pass, as far as it is known without looking: its track, or the image alone."""
+    return with_singletons(renumbered(sightings.tracks, smallest=1))
 
 
 def cluster_sizes(labels: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from clepr.data.sightings import Sightings
 from clepr.labels.debiasing import class_means
 from clepr.labels.evidence import Evidence
 from clepr.labels.linking import RIVALS, stranger_spread
-from clepr.labels.partitions import renumbered, with_singletons
+from clepr.labels.partitions import passes_by_track, renumbered
 
 STRANGERS_COSINE = 0.15  # two parts of a track that are less alike show two identities
 SWAPS = 2  # the most times that a track is cut in two
@@ -28,11 +28,6 @@ COUNTED_FRAMES = 16
 # camera, and less where it has over ten.
 LEADS_AMONG_STRANGERS = (1.5, 3.2)
 LOOK_ALIKES_COSINE = 0.5  # the typical image's nearest stranger is less like it
-
-
-def passes_by_track(sightings: Sightings) -> np.ndarray:
-    """Each image's pass, as far as it is known without looking: its track, or the image alone."""
-    return with_singletons(renumbered(sightings.tracks, smallest=1))
 
 
 def find_passes(features: Tensor, sightings: Sightings) -> np.ndarray:

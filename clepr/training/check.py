@@ -13,7 +13,8 @@ from clepr.data.prepared import Prepared
 from clepr.evaluation.sure_pairs import SurePairs, find_sure_pairs
 from clepr.evaluation.verdict import Verdict, judge, with_second_opinion
 from clepr.labels.debiasing import centred_per_camera
-from clepr.labels.passes import counted_frames, passes_by_track
+from clepr.labels.partitions import passes_by_track
+from clepr.labels.passes import counted_frames
 from clepr.models.encoder import Encoder
 from clepr.models.inference import place
 from clepr.models.texture import principal_components

@@ -5,7 +5,7 @@ import pandas as pd
 
 from clepr.data.prepared import Prepared
 from clepr.data.sightings import Sightings
-from clepr.labels.passes import passes_by_track
+from clepr.labels.partitions import passes_by_track
 from clepr.methods.registry import find_method, run_settings
 from clepr.settings.methods import Training
 from clepr.settings.schema import Params

@@ -10,8 +10,8 @@ from clepr.data.images import Images
 from clepr.labels.clustering import require_clusters
 from clepr.labels.debiasing import blended, centred_per_camera, class_means, discriminants, supported_share, whitening
 from clepr.labels.identities import camera_labels
-from clepr.labels.partitions import renumbered
-from clepr.labels.passes import counted_frames, evidence_of_passes, find_passes, has_repeats, passes_by_track
+from clepr.labels.partitions import passes_by_track, renumbered
+from clepr.labels.passes import counted_frames, evidence_of_passes, find_passes, has_repeats
 from clepr.methods.base import Batch, Labelled, Labelling, Needs, Task
 from clepr.methods.builtin.cluster_contrast import ClusterContrast, ClusterContrastSettings
 from clepr.methods.losses import proxy_contrast
