@@ -115,7 +115,7 @@ def test_an_upgrade_of_the_library_reruns_what_it_changes_even_at_the_same_versi
     assert stale(site, PYTHONPATH=str(packages)) == set()
     with (packages / "clepr/labels/linking.py").open("a") as file:
         file.write("CANDIDATES = 11\n")
-    assert stale(site, PYTHONPATH=str(packages)) == {"finetune", "check", "tables", "figures", "report"}
+    assert stale(site, PYTHONPATH=str(packages)) == {"finetune", "group", "check", "tables", "figures", "report"}
     (packages / "timm-99.dist-info").mkdir()
     (packages / "timm-99.dist-info" / "METADATA").write_text("Name: timm\nVersion: 99\n")
     assert stale(site, PYTHONPATH=str(packages)) > {"pretrain", "extract"}

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import timm
 import torch
+import yaml
 from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import nn
@@ -17,6 +18,8 @@ from clepr.models.encoder import Architecture, Encoder, imagenet_encoder
 from clepr.models.feature_file import read_features
 from clepr.models.inference import Embedder
 from clepr.models.model_file import save_model
+from clepr.project.params_text import params_text
+from clepr.settings.params import read_params
 from clepr.settings.schema import Network
 from tests.helpers import ROOT, adapted, synthetic, write_weights
 
@@ -99,13 +102,25 @@ def test_an_unknown_backbone_is_refused(backbone):
         imagenet_encoder(Network(backbone=backbone), (32, 16))
 
 
-@pytest.mark.parametrize(("model_file", "feature_file"), [("1", "1"), ("2", "1-of-model-2")])
+@pytest.mark.parametrize(("model_file", "feature_file"), [("1", "1"), ("2", "1-of-model-2"), ("3", "2")])
 def test_each_format_opens_and_gives_the_same_embeddings(model_file, feature_file):
     model = clepr.load(STORED / f"model-{model_file}.safetensors")
     features = read_features(STORED / f"features-{feature_file}.npz")
     assert features.model == model.fingerprint
     assert model.threshold is not None
     assert (model.embed(STORED / path for path in features.paths) * features.embeddings).sum(1).min() > 0.999
+
+
+def test_the_newest_formats_open_whole():
+    model = read_model(STORED / "model-3.safetensors")
+    assert model.encoder.is_cut
+    assert [(route.start, route.end) for route in model.travel_times.routes] == [("0", "1")]
+    known = read_features(STORED / "features-2.npz").table[["identity", "camera", "track", "time"]]
+    assert known.to_numpy().tolist() == [["anna", "0", "7", "12.5"], ["ben", "1", "7", "40"], ["", "1", "", ""]]
+    written = yaml.safe_load((STORED / "params-2.yaml").read_bytes())
+    reopened = yaml.safe_load(params_text(read_params(STORED / "params-2.yaml")))
+    for key, value in written.items():
+        assert reopened[key].items() >= value.items() if isinstance(value, dict) else reopened[key] == value
 
 
 def test_newer_formats_are_refused():
