@@ -17,7 +17,7 @@ from clepr.models.batchnorm import GroupedBatchNorm, group_batchnorms, with_own_
 from clepr.models.encoder import Architecture, Encoder, imagenet_encoder
 from clepr.models.feature_file import read_features
 from clepr.models.inference import Embedder
-from clepr.models.model_file import save_model
+from clepr.models.model_file import read_model, save_model
 from clepr.project.params_text import params_text
 from clepr.settings.params import read_params
 from clepr.settings.schema import Network
