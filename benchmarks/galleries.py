@@ -16,7 +16,7 @@ from clepr.labels.probability import Calibration
 from clepr.labels.travel_times import Route, TravelTimes
 from clepr.models.feature_file import StoredFeatures
 from clepr.use.gallery import Gallery
-from clepr.use.groups import find_groups
+from clepr.use.partition import find_groups
 from clepr.use.search import search
 
 CAMERAS, FRAMES, REPEATS = "abcdef", 4, 15

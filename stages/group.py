@@ -3,7 +3,7 @@ from clepr.labels.travel_times import TravelTimes
 from clepr.models.feature_file import read_features
 from clepr.stages import paths
 from clepr.stages.start import run_stage, stage_params
-from clepr.use.groups import find_groups, write_groups
+from clepr.use.partition import find_groups, write_groups
 
 
 def group() -> None:

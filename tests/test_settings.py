@@ -34,7 +34,7 @@ RUN = {"method": "clepr", "source": "none", "target": "a"}
         ({"clpr": {"lr": 1}}, "`clpr` in params.yaml is no setting, nor a method. Did you mean `clepr`"),
         ({"mmt": {"clusters": "many"}}, r"`mmt.clusters` must be a whole number \(at least 2\) or `auto`, not 'many'"),
         ({"version": 9}, "format 9.*Upgrade clepr"),
-        ({"preset": "gpu"}, "`preset` must be `demo` or `cpu` or `paper`"),
+        ({"preset": "gpu"}, "`preset` must be `demo` or `quick` or `cpu` or `paper`"),
         ({"method": "spcl", "p0": 0.3}, "`p0` is a setting of clepr and p2lr, not of spcl"),
         ({"method": "mmt", "p0": 0.3}, "not of mmt"),
         ({"target": "b"}, "`target` must name one of the sets"),

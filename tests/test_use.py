@@ -13,7 +13,7 @@ from clepr.models.model_file import read_model
 from clepr.settings.schema import DataSet
 from clepr.training.engine import Engine
 from clepr.training.extraction import extract_splits
-from clepr.use.groups import find_groups
+from clepr.use.partition import find_groups
 from tests.helpers import ROOT, adapted, clepr, clumps, prepared, refusal, same_partition, synthetic
 
 

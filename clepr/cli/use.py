@@ -131,10 +131,11 @@ def group(
     if visits and visits.resolve() == out.resolve():
         raise InputError("--out and --visits name the same file.")
     from clepr.use import groups
+    from clepr.use.partition import write_groups
 
     loaded, (images,) = _opened(model, [path], [out, visits])
     found = groups.group(loaded, images, times)
-    groups.write_groups(out, list(found.path), found.group.to_numpy())
+    write_groups(out, list(found.path), found.group.to_numpy())
     if visits:
         _write(visits, seen := groups.visits(found))
         lacking = " and no ".join(f"{column}s" for column in ("camera", "time") if not any(found[column]))
