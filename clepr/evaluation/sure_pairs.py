@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from clepr.data.sightings import Sightings
-from clepr.labels.debiasing import centred_per_camera, class_means
-from clepr.labels.identities import LONE_CAMERA_SHARE
-from clepr.labels.linking import RIVALS, stranger_spread
+from clepr.labels.debiasing import centred_per_camera
+from clepr.labels.identities import are_of_one_camera
+from clepr.labels.linking import RIVALS, leads
 from clepr.labels.neighbours import highest_products
 from clepr.labels.partitions import passes_by_track
+from clepr.labels.pooling import mean_looks
 
 SURE_LEAD = 3  # in units of `stranger_spread`
 RANKED_AMONG = 1024  # images
@@ -60,9 +60,8 @@ def find_sure_pairs(texture: Tensor, sightings: Sightings, is_asked: np.ndarray)
     """
     passes, cameras = passes_by_track(sightings), sightings.cameras
     first_frames = np.unique(passes, return_index=True)[1]
-    is_one_camera = np.bincount(cameras[first_frames]).max() > LONE_CAMERA_SHARE * len(first_frames)
-    views = passes if is_one_camera else cameras
-    looks = F.normalize(class_means(centred_per_camera(texture, cameras), torch.from_numpy(passes).to(texture.device)))
+    views = passes if are_of_one_camera(cameras[first_frames]) else cameras
+    looks = mean_looks(centred_per_camera(texture, cameras), passes)
     leads, candidates = _leads(looks, views[first_frames])
 
     queries = np.flatnonzero(is_asked & (leads.max(1) > SURE_LEAD)[passes])
@@ -76,5 +75,4 @@ def _leads(looks: Tensor, views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     codes, count = torch.from_numpy(views).to(looks.device), min(RIVALS, len(views) - np.bincount(views).max())
     found = highest_products(looks, looks, count, lambda block: codes[block, None] == codes)
     scores, candidates = (each.cpu().numpy() for each in found)
-    crowding = scores[:, count // 5 :].mean(1)
-    return (scores - (crowding[:, None] + crowding[candidates]) / 2) / stranger_spread(scores), candidates
+    return leads(scores, candidates), candidates

@@ -16,6 +16,7 @@ from clepr.labels.faiss_work import in_own_process, nearest_by_index
 from clepr.labels.linkage import average_linkage
 from clepr.labels.linking import without_known_strangers
 from clepr.labels.neighbours import highest_products
+from clepr.labels.partitions import some_members
 from clepr.labels.pooling import mean_looks, only_cameras, pooled, track_numbers
 from clepr.labels.probability import Clues, log_odds
 from clepr.labels.strangers import Strangers
@@ -58,9 +59,7 @@ class Round:
         self.has_cameras = len(np.unique(cameras)) > 1
         self.cameras = torch.from_numpy(only_cameras(cameras, groups) if self.has_cameras else 0 * self.sizes)
         self.strangers = Strangers.among(self.looks, self.cameras.numpy(), threshold)
-        taken = min(TIMED_MEMBERS, self.sizes.max())
-        places = (self.sizes.cumsum() - self.sizes)[:, None] + np.arange(taken) * self.sizes[:, None] // taken
-        self.members = np.argsort(groups, kind="stable")[places]
+        self.members = some_members(groups, TIMED_MEMBERS)
 
     def joined(self, only_duplicates: bool = False) -> np.ndarray:
         """Each pass's group after this round."""

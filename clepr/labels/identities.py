@@ -36,7 +36,7 @@ def camera_labels(
     `repeats` is what `has_repeats` said of the passes. With a `linked_share` of 0, no groups are joined.
     """
     cameras = evidence.sightings.cameras
-    is_one_camera = np.bincount(cameras).max() > LONE_CAMERA_SHARE * len(cameras)
+    is_one_camera = are_of_one_camera(cameras)
     # Shared neighbours need several rows of an identity: stills in one camera, or tracks in several cameras.
     are_stills = repeats and (evidence.sightings.tracks < 0).mean() > 0.5
     if are_stills and is_one_camera and len(evidence) == len(passes):
@@ -59,6 +59,10 @@ def camera_labels(
     labels = renumbered(groups[passes], settings.min_points if are_stills and starts_from_neighbours else 2)
     shared = renumbered(np.where(cameras_per_cluster(groups, cameras)[groups[passes]] > 1, labels, -1))
     return shared if settings.drop_one_camera and not is_one_camera and is_learnable(shared) else labels
+
+
+def are_of_one_camera(cameras: np.ndarray) -> bool:
+    return bool(np.bincount(cameras).max() > LONE_CAMERA_SHARE * len(cameras))
 
 
 def _groups_of_neighbours(evidence: Evidence, settings: Clustering, are_stills: bool) -> np.ndarray:

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from clepr.labels.debiasing import class_means
 from clepr.labels.evidence import Evidence
 from clepr.labels.neighbours import highest_products
-from clepr.labels.partitions import renumbered
+from clepr.labels.partitions import renumbered, some_members
+from clepr.labels.pooling import mean_looks
 
 CANDIDATES = 10
 FEWEST_LINKS = 16  # a batch's worth of labels, however small the set
@@ -29,7 +28,7 @@ def linked(features: Tensor, groups: np.ndarray, cameras: np.ndarray, share: flo
 
     Only the surest `share` of those pairs is merged. Every image must be in a group.
     """
-    centres, seen = _centres(features, groups), _seen_by(groups, cameras)
+    centres, seen = mean_looks(features, groups), _seen_by(groups, cameras)
     on_device = torch.from_numpy(seen).to(features.device)
     count = min(CANDIDATES, len(centres))
     similarities, candidates = highest_products(
@@ -54,19 +53,23 @@ def merged(evidence: Evidence, groups: np.ndarray, repeats: bool = False, least_
         if groups.max() < 3:
             break
         scores, rivals = _rivals(evidence, groups)
-        crowding = scores[:, scores.shape[1] // 5 :].mean(1)  # the first few may be the group's own identity
-        leads = (scores - (crowding[:, None] + crowding[rivals]) / 2) / stranger_spread(scores)
         seen = _seen_by(groups, evidence.sightings.cameras).astype(bool)
         shared = (seen[:, None] & seen[rivals]).sum(2) / (seen[:, None] | seen[rivals]).sum(2)
         needed = least_lead + shared * (SAME_CAMERA_LEAD - least_lead)
         if repeats:
             needed[(shared == 1) & (seen.sum(1) == 1)[:, None]] = REPEAT_LEAD
-        surplus = leads - needed
+        surplus = leads(scores, rivals) - needed
         pairs, surplus_of_pairs = _mutual_best(surplus, rivals)
         if not (surplus_of_pairs > 0).any():
             break
         groups = _joined(groups, pairs[surplus_of_pairs > 0])
     return groups
+
+
+def leads(scores: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+    """How far each of a row's falling `scores` with its `rivals` stands out. A row near to many is marked down."""
+    crowding = scores[:, scores.shape[1] // 5 :].mean(1)  # the first few may be the row's own identity
+    return (scores - (crowding[:, None] + crowding[rivals]) / 2) / stranger_spread(scores)
 
 
 def stranger_spread(scores: np.ndarray) -> float:
@@ -91,7 +94,7 @@ def without_known_strangers(evidence: Evidence, labels: np.ndarray) -> np.ndarra
 
 def _rivals(evidence: Evidence, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each group's highest scores with other groups, falling, and those groups."""
-    centres = _centres(evidence.looks, groups)
+    centres = mean_looks(evidence.looks, groups)
     count = min(RIVALS, len(centres) // 2)
     has_times = evidence.travel_times or evidence.spans is not None
     own = torch.arange(len(centres), device=centres.device)
@@ -100,18 +103,11 @@ def _rivals(evidence: Evidence, groups: np.ndarray) -> tuple[np.ndarray, np.ndar
     scores, rivals = (each.cpu().numpy() for each in found)
     if not has_times:
         return scores, rivals
-    sizes = np.bincount(groups)
-    taken = min(TIMED_MEMBERS, sizes.max())
-    places = (sizes.cumsum() - sizes)[:, None] + np.arange(taken) * sizes[:, None] // taken
-    members = np.argsort(groups, kind="stable")[places]
+    members = some_members(groups, TIMED_MEMBERS)
     scores += evidence.beyond_looks(members.repeat(asked, 0), members[rivals.ravel()]).reshape(scores.shape)
     best = np.argsort(-scores, axis=1, kind="stable")[:, :count]
     # A known stranger must lose, but -inf would spoil the means.
     return np.take_along_axis(scores, best, 1).clip(-1), np.take_along_axis(rivals, best, 1)
-
-
-def _centres(features: Tensor, groups: np.ndarray) -> Tensor:
-    return F.normalize(class_means(features, torch.from_numpy(groups).to(features.device)), dim=1)
 
 
 def _seen_by(groups: np.ndarray, cameras: np.ndarray) -> np.ndarray:

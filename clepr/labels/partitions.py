@@ -28,6 +28,14 @@ def cluster_sizes(labels: np.ndarray) -> np.ndarray:
     return np.bincount(labels[labels >= 0])
 
 
+def some_members(labels: np.ndarray, most: int) -> np.ndarray:
+    """(clusters, at most `most`): rows spread evenly over each cluster. A small one repeats its own. No label is -1."""
+    sizes = np.bincount(labels)
+    taken = min(most, sizes.max())
+    places = (sizes.cumsum() - sizes)[:, None] + np.arange(taken) * sizes[:, None] // taken
+    return np.argsort(labels, kind="stable")[places]
+
+
 def overlap_sizes(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each image, the sizes of its two clusters and of their intersection: its cell of the contingency table."""
     first, second = with_singletons(first), with_singletons(second)

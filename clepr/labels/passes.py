@@ -16,6 +16,7 @@ from clepr.labels.debiasing import class_means
 from clepr.labels.evidence import Evidence
 from clepr.labels.linking import RIVALS, stranger_spread
 from clepr.labels.partitions import passes_by_track, renumbered
+from clepr.labels.pooling import mean_looks
 
 STRANGERS_COSINE = 0.15  # two parts of a track that are less alike show two identities
 SWAPS = 2  # the most times that a track is cut in two
@@ -49,8 +50,7 @@ def evidence_of_passes(counted_features: Tensor, sightings: Sightings, passes: n
     """One row for each pass, with the mean looks of its `counted_frames`, and the camera and time of one of them."""
     if passes.max() + 1 == len(passes):
         return Evidence(counted_features, sightings)
-    codes = torch.from_numpy(passes[counted_frames(passes)]).to(counted_features.device)
-    looks = F.normalize(class_means(counted_features, codes), dim=1)
+    looks = mean_looks(counted_features, passes[counted_frames(passes)])
     # A run of duplicates may be a scattered part of a pass, so only tracks have a span.
     times = pd.Series(np.where(sightings.tracks >= 0, sightings.times, np.nan))
     spans = times.groupby(passes).agg(["min", "max"]).to_numpy() if times.notna().any() else None

@@ -8,8 +8,9 @@ import torch
 from clepr.common.files import write_text
 from clepr.data.prepared import Prepared
 from clepr.methods.supervised import Supervised
+from clepr.models.encoder import imagenet_encoder
 from clepr.models.model_file import save_model
-from clepr.models.start import earlier_model, starting_encoder
+from clepr.models.start import earlier_model
 from clepr.settings.params import NUMERICS
 from clepr.settings.schema import Params
 from clepr.training import processes
@@ -29,7 +30,7 @@ def pretrain(run: Params, engine: Engine, source: Prepared, folder: Path, checkp
         torch.manual_seed(run.seed)
         if processes.rank() == 0:
             earlier = earlier_model(run.network)
-            encoder = earlier.encoder if earlier else starting_encoder(run.network, source.size)
+            encoder = earlier.encoder if earlier else imagenet_encoder(run.network, source.size)
             save_model(network_path(folder, 0), encoder, settings)
         return
     images = engine.keep_on_device(labelled.images)
