@@ -1,6 +1,9 @@
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 
+import clepr
 from clepr.common.errors import InputError
 from clepr.methods.registry import settings_of
 from clepr.settings.schema import Params
@@ -9,6 +12,7 @@ from tests.helpers import ROOT, adapted, shell, tiny_params
 from tests.worker import CASES, record
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(torch.cuda.is_available(), reason="these use gloo, on CPUs")]
+TWO_PROCESSES = "torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node 2"
 CLEPR, SPCL = (settings_of(Params(), name) for name in ("clepr", "spcl"))
 
 
@@ -23,7 +27,7 @@ def start(weights, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def ranks(weights, start):
-    command = f"torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node 2 -m tests.worker {weights} {start}"
+    command = f"{TWO_PROCESSES} -m tests.worker {weights} {start}"
     shell(command, start, PYTHONPATH=str(ROOT))
     return [torch.load(start / f"rank{rank}.pt") for rank in (0, 1)]
 
@@ -48,3 +52,18 @@ def test_a_dead_rank_stops_the_job(params, weights, start, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     with pytest.raises(InputError, match=r"Process \d stopped"):
         launch(params(processes=2), "tests.worker", [str(weights), str(start), "die"])
+
+
+def test_two_processes_share_a_folder_and_write_the_file_of_one(model_path, tmp_path):
+    folder, rng = tmp_path / "crops", np.random.default_rng(0)
+    folder.mkdir()
+    readable = [folder / f"{number}.png" for number in (0, 1, 2, 5, 6)]
+    for path in readable:
+        Image.fromarray(rng.integers(0, 256, (4, 2, 3), np.uint8)).save(path)
+    for number in (3, 4):  # one in each process's share
+        (folder / f"{number}.png").write_text("no image")
+    shell(f"{TWO_PROCESSES} -m clepr embed {model_path} crops --out gallery.npz", tmp_path)
+    with np.load(tmp_path / "gallery.npz") as saved:
+        assert list(saved["paths"]) == list(map(str, readable))
+        assert np.allclose(saved["embeddings"], clepr.load(model_path).embed(readable), atol=0.01)
+        assert [("3.png" in line, "4.png" in line) for line in saved["left_out"]] == [(True, False), (False, True)]

@@ -33,19 +33,21 @@ def embed(
     folders: FoldersOption = None,
     pattern: Pattern = None,
 ) -> None:
-    """Save the embeddings of images, as `paths` and `embeddings`."""
+    """Save the embeddings of images, as `paths` and `embeddings`. Under torchrun, the processes share the work."""
     check_output(out, (".npz",), model, path)
     from clepr.use.embed import embed_into
-    from clepr.use.lazy_model import LazyModel
+    from clepr.use.sharing import shared_model
     from clepr.use.sources import listed_source, open_source
 
-    loaded = LazyModel(model)
-    if folders or pattern:
-        from clepr.data.find import find_set
+    with shared_model(model) as loaded:
+        if not loaded:
+            return
+        if folders or pattern:
+            from clepr.data.find import find_set
 
-        embed_into(out, loaded, listed_source(find_set(data_set(path, folders, pattern))))
-    else:
-        embed_into(out, loaded, open_source(loaded, path))
+            embed_into(out, loaded, listed_source(find_set(data_set(path, folders, pattern))))
+        else:
+            embed_into(out, loaded, open_source(loaded, path))
 
 
 def search(

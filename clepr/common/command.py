@@ -1,7 +1,9 @@
 """What every command does before and after its own work."""
 
+import atexit
 import ctypes
 import functools
+import gc
 import logging
 import os
 import platform
@@ -24,6 +26,8 @@ def command(function: Callable[P, None]) -> Callable[P, None]:
         keep_freed_memory()
         try:
             function(*args, **kwargs)
+        except BrokenPipeError:  # the reader, such as `head`, has seen enough, and Typer ends quietly
+            raise
         except (InputError, OSError) as error:
             print(f"error: {error}", file=sys.stderr)
             sys.exit(1)
@@ -37,6 +41,20 @@ def start_logging() -> None:
     log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     # Pillow warns of large or oddly tagged files that clepr either reads well or refuses by name.
     warnings.filterwarnings("ignore", module=r"PIL\.")
+
+
+def start_and_stop_quickly() -> None:
+    """Call it before torch is imported. Searching its objects for garbage takes a third of a short command's time."""
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)  # only full collections become rare
+    atexit.register(gc.freeze)
+
+
+def sleep_when_waiting() -> None:
+    """Call it before torch is imported, whose threads otherwise spin while another program holds up one of them.
+
+    It is not for training, where the many small operations would each have to wake the threads.
+    """
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 def keep_freed_memory() -> None:

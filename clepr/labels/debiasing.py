@@ -7,6 +7,7 @@ from torch.nn import functional as F
 
 PRIOR_IMAGES = 16  # a camera with few images leans on the statistics of all
 DIFFERENCES_PER_DIMENSION = 0.25  # that are trusted halfway
+ROWS_PER_BLOCK = 2**14
 
 
 def class_means(features: Tensor, classes: Tensor) -> Tensor:
@@ -22,15 +23,17 @@ def centred_per_camera(features: Tensor, cameras: np.ndarray, counted: np.ndarra
     counts = torch.bincount(codes[counted])[:, None]
     own_means = class_means(features[counted], codes[counted])
     means = torch.lerp(features[counted].mean(0), own_means, counts / (counts + PRIOR_IMAGES))
-    return F.normalize(features - means[codes], dim=1)
+    centred = (-means)[codes].add_(features)  # in place: a copy of 100,000 embeddings is most of a gigabyte
+    return F.normalize(centred, dim=1, out=centred)
 
 
 def whitening(features: Tensor, labels: Tensor, strength: float) -> Tensor:
     """A matrix that shrinks the directions in which members of one cluster differ (WCCN, Hatch et al. 2006)."""
-    clustered = labels >= 0
-    residuals = features[clustered] - class_means(features, labels)[labels[clustered]]
-    scatter = residuals.T @ residuals
-    identity = torch.eye(len(scatter), device=features.device)
+    means, identity = class_means(features, labels), torch.eye(features.shape[1], device=features.device)
+    scatter = torch.zeros_like(identity)
+    for rows in (labels >= 0).nonzero()[:, 0].split(ROWS_PER_BLOCK):
+        residuals = features[rows] - means[labels[rows]]
+        scatter.addmm_(residuals.T, residuals)
     shrunk = torch.lerp(identity, scatter / (scatter.diagonal().mean() + 1e-12), strength)
     return torch.linalg.solve_triangular(torch.linalg.cholesky(shrunk), identity, upper=False).T
 

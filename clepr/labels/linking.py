@@ -10,13 +10,14 @@ import torch
 from torch import Tensor
 
 from clepr.labels.evidence import Evidence
-from clepr.labels.neighbours import highest_products
+from clepr.labels.neighbours import highest_products, neighbours
 from clepr.labels.partitions import renumbered, some_members
 from clepr.labels.pooling import mean_looks
 
 CANDIDATES = 10
 FEWEST_LINKS = 16  # a batch's worth of labels, however small the set
 MERGING_ROUNDS = 12
+LAST_ROUNDS_SHARE = 1e-3  # of the groups; a round that merges fewer is the last, as each costs a whole search
 RIVALS = 20  # a match is measured against this many of a group's nearest
 TIMED_CANDIDATES = 60  # the nearest by looks, among which times choose those rivals
 TIMED_MEMBERS = 6  # of each group, whose times are compared
@@ -60,9 +61,9 @@ def merged(evidence: Evidence, groups: np.ndarray, repeats: bool = False, least_
             needed[(shared == 1) & (seen.sum(1) == 1)[:, None]] = REPEAT_LEAD
         surplus = leads(scores, rivals) - needed
         pairs, surplus_of_pairs = _mutual_best(surplus, rivals)
-        if not (surplus_of_pairs > 0).any():
-            break
         groups = _joined(groups, pairs[surplus_of_pairs > 0])
+        if (surplus_of_pairs > 0).sum() < LAST_ROUNDS_SHARE * len(scores):
+            break
     return groups
 
 
@@ -97,14 +98,12 @@ def _rivals(evidence: Evidence, groups: np.ndarray) -> tuple[np.ndarray, np.ndar
     centres = mean_looks(evidence.looks, groups)
     count = min(RIVALS, len(centres) // 2)
     has_times = evidence.travel_times or evidence.spans is not None
-    own = torch.arange(len(centres), device=centres.device)
     asked = min(TIMED_CANDIDATES, len(centres) - 1) if has_times else count
-    found = highest_products(centres, centres, asked, lambda block: own[block, None] == own)
-    scores, rivals = (each.cpu().numpy() for each in found)
-    if not has_times:
-        return scores, rivals
-    members = some_members(groups, TIMED_MEMBERS)
-    scores += evidence.beyond_looks(members.repeat(asked, 0), members[rivals.ravel()]).reshape(scores.shape)
+    rivals = neighbours(centres, asked + 1)[:, 1:]
+    scores = Evidence.of_looks(centres).of_pairs(np.arange(len(centres)), rivals)
+    if has_times:
+        members = some_members(groups, TIMED_MEMBERS)
+        scores += evidence.beyond_looks(members.repeat(asked, 0), members[rivals.ravel()]).reshape(scores.shape)
     best = np.argsort(-scores, axis=1, kind="stable")[:, :count]
     # A known stranger must lose, but -inf would spoil the means.
     return np.take_along_axis(scores, best, 1).clip(-1), np.take_along_axis(rivals, best, 1)

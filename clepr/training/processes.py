@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
@@ -21,6 +22,7 @@ from clepr.settings.schema import Params
 
 T = TypeVar("T")
 PR_SET_PDEATHSIG = 1
+LONGEST_WAIT = timedelta(days=7)  # for a process that has a large folder to read
 
 
 def count() -> int:
@@ -50,13 +52,17 @@ def check_groups(settings: Training, section: str, processes: int) -> None:
         )
 
 
+def _check_gpus(processes: int, setting: str) -> None:
+    if 0 < torch.cuda.device_count() < processes:
+        raise InputError(f"`{setting}` is {processes}, and there are {torch.cuda.device_count()} GPUs.")
+
+
 def launch(params: Params, module: str, arguments: list[str]) -> None:
     """Run a stage again under torchrun, as the first machine."""
     from torch.distributed import run
     from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 
-    if 0 < torch.cuda.device_count() < params.processes:
-        raise InputError(f"`processes` is {params.processes}, and there are {torch.cuda.device_count()} GPUs.")
+    _check_gpus(params.processes, "processes")
     host, _, port = params.address.rpartition(":")
     if not (host and port.isdecimal()):
         raise InputError(f"`address` must be host:port, not {params.address!r}.")
@@ -74,17 +80,20 @@ def launch(params: Params, module: str, arguments: list[str]) -> None:
 
 
 @contextmanager
-def joined() -> Iterator[None]:
+def joined(sends_tensors: bool = True) -> Iterator[None]:
+    """Without `sends_tensors`, the processes pass only objects, and may wait long for each other."""
     if not is_worker():
         yield
         return
     if sys.platform == "linux":  # a killed launcher must not leave workers that hold the resume state
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    _check_gpus(int(os.environ.get("LOCAL_WORLD_SIZE", 1)), "--nproc-per-node")
     device = best_device()
     if device.type == "cuda":
         torch.cuda.set_device(device)
         os.environ.setdefault("TORCH_NCCL_ASYNC_ERROR_HANDLING", "0")  # as torch asks for CUDA graphs
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    backend = "nccl" if device.type == "cuda" and sends_tensors else "gloo"
+    distributed.init_process_group(backend, timeout=None if sends_tensors else LONGEST_WAIT)
     yield
     gc.collect()  # NCCL cannot shut down while a graph holds its work
     distributed.destroy_process_group()
@@ -97,6 +106,15 @@ def from_first(value: T) -> T:
     box = [value]
     distributed.broadcast_object_list(box)
     return box[0]
+
+
+def to_first(value: T) -> list[T]:
+    """On the first process, the values of all, in order. The others get an empty list."""
+    if count() == 1:
+        return [value]
+    values = [value] * count() if rank() == 0 else None
+    distributed.gather_object(value, values)
+    return values or []
 
 
 def gather(local: Tensor) -> Tensor:

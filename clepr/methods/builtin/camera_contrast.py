@@ -130,13 +130,16 @@ class CameraContrast(ClusterContrast):
         self.repeats.fill_(repeats)
         return embeddings[self.counted()]
 
-    def relabel(self, epoch: int) -> Labelling:
-        settings = self.settings
+    def centred_looks(self, epoch: int) -> Tensor:
+        """What labelling goes by, for the counted rows. It also renews `embeddings`, from which the memory starts."""
         embeddings = self.embed(self.counted()) if epoch else self.sort_into_passes()
         self.embeddings = self.encoder.learnt_part(embeddings)
-        passes, counted, labels = self.passes.cpu().numpy(), self.counted(), self.labels.cpu().numpy()
         looks = embeddings if epoch else self.untrained_looks(embeddings)
-        centred = centred_per_camera(looks, self.sightings.cameras[counted])
+        return centred_per_camera(looks, self.sightings.cameras[self.counted()])
+
+    def relabel(self, epoch: int) -> Labelling:
+        settings, centred = self.settings, self.centred_looks(epoch)
+        passes, counted, labels = self.passes.cpu().numpy(), self.counted(), self.labels.cpu().numpy()
         rounds = LATER_ROUNDS if epoch else FIRST_ROUNDS
         for number in range(rounds):
             features, time_weight, matrix = centred, FIRST_TIME_WEIGHT, self.earlier_layer
@@ -197,12 +200,11 @@ class CameraContrast(ClusterContrast):
         embeddings = engine.embed(self.encoder, images, counted)
         if self.settings.whitening:
             centre = embeddings.mean(0)
+            embeddings -= centre
             labels, settings = self.labels[counted].cpu().numpy(), self.settings
-            matrix = self.discriminants(
-                embeddings - centre, labels, settings.dimensions, settings.steps > 0, SHIPPED_EMPHASIS
-            )
+            matrix = self.discriminants(embeddings, labels, settings.dimensions, settings.steps > 0, SHIPPED_EMPHASIS)
             self.encoder.whiten(centre, matrix)
-            embeddings = F.normalize((embeddings - centre) @ matrix, dim=1)
+            embeddings = F.normalize(embeddings @ matrix, dim=1)
         passes = evidence_of_passes(embeddings, self.sightings, self.passes.cpu().numpy())
         self.travel_times = passes.learning_travel_times(TIME_WEIGHT).travel_times
         if self.task.earlier:
