@@ -93,6 +93,7 @@ camera_contrast:                  # Camera Contrast
   temperature: 0.05               # of the contrastive loss
   momentum: 0.1                   # of the clusters' vectors
   pooling: gem                    # average or gem
+  enlargement: 1.0                # of each image's sides; the work grows with its square
   last_stage: true                # keep the backbone's last stage, the dearest
   first_stage_learns: true        # train the backbone's first stage too
   stripes: 4                      # horizontal parts that are pooled apart

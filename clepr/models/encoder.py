@@ -28,6 +28,12 @@ class Architecture:
     texture_share: float = 0.0  # of the embedding's squared length
     whitened_dimensions: int | None = None  # of a last, linear layer; None: there is none
     last_stage: bool = True  # False: the backbone ends with its early stages, if timm can tell those apart
+    enlargement: float = 1.0  # of each image's sides, before the backbone; not for one that is built for a fixed size
+
+    @property
+    def area(self) -> int:
+        """The pixels that the backbone works on for one image, at most."""
+        return round(self.size[0] * self.size[1] * self.enlargement**2)
 
 
 class Features(NamedTuple):
@@ -57,6 +63,8 @@ class Encoder(nn.Module):
         """New pooling and a new neck on the same backbone."""
         self.architecture = architecture
         device = self.mean.device
+        factor = 1 if self.backbone.pretrained_cfg.get("fixed_input_size") else architecture.enlargement
+        self.enlarged_size = None if factor == 1 else [round(side * factor) for side in architecture.size]
         reads_early = architecture.texture_dimensions or not architecture.last_stage
         self.early_stages = early_stages(self.backbone) if reads_early else []
         self.is_cut = bool(self.early_stages) and not architecture.last_stage
@@ -121,7 +129,9 @@ class Encoder(nn.Module):
         return F.normalize(embeddings[:, : self.learnt_dimensions], dim=1)
 
     def normalised(self, pixels: Tensor) -> Tensor:
-        return ((pixels - self.mean) / self.deviation).permute(0, 3, 1, 2)
+        """As the backbone takes them."""
+        images = ((pixels - self.mean) / self.deviation).permute(0, 3, 1, 2)
+        return F.interpolate(images, self.enlarged_size, mode="bilinear") if self.enlarged_size else images
 
     def maps(self, pixels: Tensor, dtype: torch.dtype = torch.float32) -> tuple[Tensor, list[Tensor]]:
         """The last stage's and the early ones', as (batch, channels, height, width). A transformer's last is 1×1."""

@@ -24,8 +24,7 @@ class Embedder:
     def __init__(self, encoder: Encoder, device: torch.device, dtype: torch.dtype) -> None:
         self.encoder = copy.deepcopy(encoder).eval().requires_grad_(False)
         self.dtype = dtype
-        height, width = encoder.architecture.size
-        self.batch_size = max(1, PIXELS_PER_BATCH[device.type] // (height * width))
+        self.batch_size = max(1, PIXELS_PER_BATCH[device.type] // encoder.architecture.area)
         if isinstance(self.encoder.backbone, ResNet):
             _fold_batchnorms(self.encoder.backbone)
         for layer in self.encoder.backbone.modules():

@@ -19,7 +19,7 @@ from clepr.labels.probability import Calibration
 from clepr.labels.travel_times import TravelTimes
 from clepr.models.encoder import Architecture, Encoder
 
-VERSION = 3
+VERSION = 4  # format 3 lacks only the architecture's `enlargement`, whose default is right for it
 KEY = "clepr"  # one key, because safetensors writes several in an order that changes from run to run
 Weights = dict[str, torch.Tensor]
 

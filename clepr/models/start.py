@@ -36,7 +36,9 @@ def starting_encoder(network: Network, size: Size) -> Encoder:
 def with_plain_head(encoder: Encoder) -> Encoder:
     """Without what a finished model has besides its backbone and neck, so that any method can train it."""
     own = encoder.architecture
-    plain = Architecture(own.backbone, own.size, own.last_stride, own.ibn, last_stage=own.last_stage)
+    plain = Architecture(
+        own.backbone, own.size, own.last_stride, own.ibn, last_stage=own.last_stage, enlargement=own.enlargement
+    )
     if own != dataclasses.replace(plain, pooling=own.pooling):
         encoder.set_head(plain)
     return encoder

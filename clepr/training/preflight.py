@@ -57,7 +57,9 @@ def adaptation(run: Params, size: Size, images: int, tested: int) -> Workload | 
         return None
     # GeM keeps float32 copies of the last maps, so it stands for the most that a method's head may need.
     needs = needs_of(run)
-    architecture = architecture_of(run.network, size, pooling="gem", last_stage=needs.last_stage)
+    architecture = architecture_of(
+        run.network, size, pooling="gem", last_stage=needs.last_stage, enlargement=needs.enlargement
+    )
     return Workload(run.method, settings, needs, architecture, images, _scored(run, tested))
 
 
@@ -67,8 +69,7 @@ def _scored(run: Params, tested: int) -> int:
 
 def fit_to_device(engine: Engine, work: Workload, processes: int) -> None:
     """Give the engine its memory plan. Only a GPU refuses: a host can swap."""
-    height, width = work.architecture.size
-    pixels = height * width * work.settings.batch_size * work.needs.trained_batches
+    pixels = work.architecture.area * work.settings.batch_size * work.needs.trained_batches
     if engine.is_gpu:
         engine.memory = plan_memory(work, engine.dtype, free_memory(engine.device), processes)
         check_fits(engine.memory, work, engine.dtype, processes)

@@ -32,8 +32,7 @@ class Rates:
 
 @cache
 def measure_rates(architecture: Architecture, device: torch.device, dtype: torch.dtype) -> Rates:
-    height, width = architecture.size
-    pixels = torch.zeros(max(PIXELS_TIMED[device.type] // (height * width), 2), height, width, 3, device=device)
+    pixels = torch.zeros(max(PIXELS_TIMED[device.type] // architecture.area, 2), *architecture.size, 3, device=device)
     with torch.random.fork_rng(devices=[]):
         encoder = Encoder(architecture)
     place(encoder, device)

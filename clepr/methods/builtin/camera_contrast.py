@@ -41,6 +41,7 @@ CPU = SMALL_NETWORK | {"last_stage": False, "first_stage_learns": False, "dimens
 
 class CameraContrastSettings(ClusterContrastSettings):
     steps: int = setting(200, "steps an epoch; 0: only the last layer is fitted", at_least=0)
+    enlargement: float = setting(1.0, "of each image's sides; the work grows with its square", at_least=1, at_most=4)
     last_stage: bool = setting(True, "keep the backbone's last stage, the dearest")
     first_stage_learns: bool = setting(True, "train the backbone's first stage too")
     stripes: int = setting(2, "horizontal parts that are pooled apart", at_least=1, at_most=8)
@@ -69,13 +70,14 @@ class CameraContrast(ClusterContrast):
     presets = {
         "demo": SMALL_NETWORK | {"dimensions": 128},
         "quick": CPU | {"epochs": 1, "steps": 0},
-        "cpu": CPU | {"epochs": 6, "steps": 200},
+        "cpu": CPU | {"epochs": 6, "steps": 200, "enlargement": 1.5},
     }
 
     def __init__(self, settings: CameraContrastSettings, task: Task) -> None:
         share, passes = settings.texture_share, passes_by_track(task.target.sightings)
         dimensions = min(TEXTURE_DIMENSIONS, len(counted_frames(passes)) // 2) if share else 0
         head = {"stripes": settings.stripes, "texture_dimensions": dimensions, "texture_share": share}
+        head["enlargement"] = settings.enlargement
         super().__init__(settings, task, **head, **({} if settings.last_stage else {"last_stage": False}))
         self.earlier_layer: Tensor | None = None
         if task.earlier and task.earlier.encoder.whitening:
@@ -213,7 +215,7 @@ class CameraContrast(ClusterContrast):
 
     @classmethod
     def needs(cls, settings: CameraContrastSettings, has_source: bool) -> Needs:
-        return Needs(tracks_and_times=True, last_stage=settings.last_stage)
+        return Needs(tracks_and_times=True, last_stage=settings.last_stage, enlargement=settings.enlargement)
 
     @classmethod
     def unused(cls, settings: CameraContrastSettings, has_source: bool) -> dict[str, str]:
