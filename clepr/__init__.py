@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from clepr.use.groups import visits
     from clepr.use.model import load
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["Batch", "InputError", "Labelling", "Method", "Needs", "Task", "Training"]
 __all__ += ["jaccard_graph", "load", "score", "setting", "visits"]
 

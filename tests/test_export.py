@@ -50,12 +50,13 @@ def test_a_file_takes_its_runtimes_scaling_and_says_its_size(runtime, feed):
 
 
 @pytest.mark.slow
-def test_opencv_runs_its_file_on_batches_of_any_size():
-    clepr("export", MODEL, "--out", "m.onnx", "--for", "opencv")
+@pytest.mark.parametrize("model", [MODEL, STORED / "model-4.safetensors"], ids=["plain", "enlarging"])
+def test_opencv_runs_its_file_on_batches_of_any_size(model):
+    clepr("export", model, "--out", "m.onnx", "--for", "opencv")
     net = cv2.dnn.readNetFromONNX("m.onnx")
     for count in (1, 3):
         net.setInput(cv2.dnn.blobFromImages(list(CROPS[:count, ..., ::-1]), size=SIZE[::-1], swapRB=True))
-        assert lowest_cosine(net.forward(), CROPS[:count]) > 0.9999
+        assert lowest_cosine(net.forward(), CROPS[:count], model) > 0.9999
     nodes = onnx.load("m.onnx").graph.node  # OpenCV 5 copes with these, and 4 does not
     assert not {"Shape", "Expand"} & {node.op_type for node in nodes}
     assert all(each.i for node in nodes for each in node.attribute if each.name == "keepdims")

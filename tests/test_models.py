@@ -102,7 +102,9 @@ def test_an_unknown_backbone_is_refused(backbone):
         imagenet_encoder(Network(backbone=backbone), (32, 16))
 
 
-@pytest.mark.parametrize(("model_file", "feature_file"), [("1", "1"), ("2", "1-of-model-2"), ("3", "2")])
+@pytest.mark.parametrize(
+    ("model_file", "feature_file"), [("1", "1"), ("2", "1-of-model-2"), ("3", "2"), ("4", "2-of-model-4")]
+)
 def test_each_format_opens_and_gives_the_same_embeddings(model_file, feature_file):
     model = clepr.load(STORED / f"model-{model_file}.safetensors")
     features = read_features(STORED / f"features-{feature_file}.npz")
@@ -114,6 +116,8 @@ def test_each_format_opens_and_gives_the_same_embeddings(model_file, feature_fil
 def test_the_newest_formats_open_whole():
     model = read_model(STORED / "model-3.safetensors")
     assert model.encoder.is_cut
+    assert model.encoder.enlarged_size is None
+    assert read_model(STORED / "model-4.safetensors").encoder.enlarged_size == [48, 24]
     assert [(route.start, route.end) for route in model.travel_times.routes] == [("0", "1")]
     known = read_features(STORED / "features-2.npz").table[["identity", "camera", "track", "time"]]
     assert known.to_numpy().tolist() == [["anna", "0", "7", "12.5"], ["ben", "1", "7", "40"], ["", "1", "", ""]]

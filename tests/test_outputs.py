@@ -46,6 +46,11 @@ def test_embed_leaves_out_and_lists_what_it_cannot_read(gallery):
     assert "Cannot read 1 of 1" in refusal("embed", MODEL, "g/empty.jpg", "--out", "none.npz")
 
 
+@pytest.mark.slow
+def test_a_reader_that_stops_early_gets_no_error(gallery):
+    assert shell(f"python -u -m clepr search {MODEL} query.png {gallery} | true", Path()).count("rror") == 0
+
+
 def test_embed_needs_only_a_csvs_paths(gallery):
     Path("list.csv").write_text("path,split,time\ng/0.png,other,05/01/2024\ngone.png,,\n")
     clepr("embed", MODEL, "list.csv", "--out", gallery)

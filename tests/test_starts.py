@@ -1,5 +1,6 @@
 """Where a run starts and how much of the network it trains: `quick`, cut backbones, and going on from a model."""
 
+import copy
 import re
 
 import numpy as np
@@ -16,9 +17,10 @@ from clepr.methods.files import built_in_names
 from clepr.methods.registry import settings_of
 from clepr.models.encoder import Architecture, Encoder
 from clepr.models.model_file import read_model
+from clepr.models.start import with_plain_head
 from clepr.project.weights import starting_from
 from clepr.settings.presets import preset_params
-from tests.helpers import ADAPTING, ROOT, adapted, clumps, curves_of, synthetic
+from tests.helpers import ADAPTING, ROOT, SIZE, adapted, clumps, curves_of, synthetic
 
 OURS = {"method": "camera_contrast", "source": "none"}
 CUT = {"last_stage": False, "first_stage_learns": False}
@@ -47,6 +49,18 @@ def test_only_the_middle_stages_learn_and_the_last_is_not_stored(params, weights
     start, end = load_file(weights), backbone_weights(adapted(params(**OURS, camera_contrast=CUT), tmp_path))
     has_changed = {name.partition(".")[0]: not torch.equal(each, start[name]) for name, each in end.items()}
     assert has_changed == {"conv1": False, "layer1": False, "layer2": True, "layer3": True}
+
+
+def test_an_enlarging_model_takes_images_of_the_usual_size_and_keeps_its_scale_when_it_goes_on(params, tmp_path):
+    model = read_model(adapted(params(**OURS, camera_contrast={"enlargement": 2}), tmp_path) / "model.safetensors")
+    assert model.encoder.architecture.size == SIZE
+    for encoder in (model.encoder, with_plain_head(copy.deepcopy(model.encoder))):
+        assert encoder.normalised(torch.zeros(1, *SIZE, 3)).shape == (1, 3, 2 * SIZE[0], 2 * SIZE[1])
+
+
+def test_a_backbone_of_fixed_size_is_not_enlarged():
+    encoder = Encoder(Architecture("test_vit", (64, 32), enlargement=1.5))
+    assert encoder.normalised(torch.zeros(1, 64, 32, 3)).shape == (1, 3, 64, 32)
 
 
 @pytest.mark.parametrize("backbone", ["test_resnet", "test_vit", "test_convnext", "test_efficientnet"])

@@ -10,6 +10,7 @@ from clepr.data.sampler import Sampler
 from clepr.data.sightings import Sightings
 from clepr.evaluation.label_quality import pairwise
 from clepr.labels import evidence as evidence_module
+from clepr.labels import neighbours
 from clepr.labels.evidence import Evidence
 from clepr.labels.identities import camera_labels
 from clepr.labels.linking import merged, without_known_strangers
@@ -152,6 +153,16 @@ def test_twins_in_one_camera_at_one_time_stay_apart(delay, is_one):
     features[5:10], sightings.times[5:10] = features[:5], sightings.times[:5] + delay
     groups = merged(evidence_of_passes(features, sightings, sightings.tracks), np.arange(100))
     assert (groups[0] == groups[1]) == is_one
+
+
+def test_merging_finds_the_same_identities_through_the_index_of_very_large_sets(monkeypatch):
+    features, truth = clumps(0, 400, 100, dimensions=64)
+    evidence = Evidence(features, Sightings.of_cameras(pd.Series(truth).groupby(truth).cumcount().to_numpy()))
+    searches = []
+    monkeypatch.setattr(neighbours, "MOST_EXACT_PAIRS", 0)
+    monkeypatch.setattr(neighbours, "safely", lambda work, *values: searches.append(work) or work(*values))
+    assert min(pairwise(merged(evidence, np.arange(len(truth))), truth)) > 0.95
+    assert searches
 
 
 def test_known_strangers_leave_a_cluster_however_it_was_formed():
