@@ -25,10 +25,13 @@ def estimate(plan: Plan) -> str:
     runs: list[Params] = [params, *(study_run(params, name) for name in params.study)]
     for run in runs:
         size, trained, tested = _extent(plan, run.target)
+        before = after = rates(size)
         if work := adaptation(run, size, trained, tested):
-            seconds += measure_rates(work.architecture, engine.device, engine.dtype).seconds(work)
-        extracted = trained + 2 * tested if run is params else tested  # the main experiment's before and after
-        seconds += SECONDS_TO_START_A_RUN + (trained + extracted) / rates(size).embedding
+            after = measure_rates(work.architecture, engine.device, engine.dtype)
+            seconds += after.seconds(work)
+        seconds += SECONDS_TO_START_A_RUN + (trained + tested) / after.embedding
+        if run is params:  # the main experiment also extracts its training images, and scores its start
+            seconds += trained / after.embedding + tested / before.embedding
     what = f"The main experiment and {len(params.study)} study runs take" if params.study else "`dvc repro` takes"
     return f"{what} an estimated time of {in_words(seconds)}, by a step timed on {engine}."
 
