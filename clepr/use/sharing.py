@@ -20,7 +20,8 @@ class SharedModel(LazyModel):
         if processes.count() == 1:
             return embed(sources)
         processes.from_first((self.fingerprint, sources))
-        embeddings, faults = np.empty((len(sources), self.dimensions), np.float32), {}
+        embeddings = np.empty((len(sources), self.dimensions), np.float32)
+        faults: Faults = {}
         for rank, (share, unread) in enumerate(processes.to_first(embed(sources[_share_of(0)]))):
             rows = np.arange(len(sources))[_share_of(rank)]
             embeddings[rows] = share
