@@ -80,8 +80,8 @@ class Needs:
     source_images: bool = False  # each step has a batch of them too
     source_networks: bool = True  # it starts from `task.pretrained`
     last_stage: bool = True  # it runs the whole backbone
-    enlargement: float = 1.0  # of each image's sides, before the backbone
     tracks_and_times: bool = False  # it reads them from `task.target.sightings`; if not, the log says so
+    enlargement: float = 1.0  # of each image's sides, before the backbone
 
     @property
     def trained_batches(self) -> int:
