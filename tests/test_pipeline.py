@@ -290,7 +290,7 @@ def test_repro_trains_on_several_processes_and_launchers(project, processes, mac
     with (project / "clepr/methods/builtin/clepr.py").open("a") as file:
         file.write(WITNESS)
     change(project, processes=processes, machines=machines, address=f"127.0.0.1:{port}")
-    (line,) = re.findall(r"^torchrun .*", (ROOT / "docs/long-runs.md").read_text("utf-8"), re.M)
+    (line,) = re.findall(r"^torchrun .*finetune$", (ROOT / "docs/long-runs.md").read_text("utf-8"), re.M)
     line = line.replace("first-machine", "127.0.0.1").replace("29500", str(port)).replace("per-node 2", "per-node 1")
     second = subprocess.Popen(line.split(), cwd=project, env=environment()) if machines > 1 else None
     try:
