@@ -15,7 +15,7 @@ from clepr.labels.evidence import Evidence
 from clepr.labels.faiss_work import in_own_process, nearest_by_index
 from clepr.labels.linkage import average_linkage
 from clepr.labels.linking import without_known_strangers
-from clepr.labels.neighbours import highest_products
+from clepr.labels.neighbours import highest_products, itself_first
 from clepr.labels.partitions import some_members
 from clepr.labels.pooling import mean_looks, only_cameras, pooled, track_numbers
 from clepr.labels.probability import Clues, log_odds
@@ -24,6 +24,9 @@ from clepr.labels.strangers import Strangers
 ROUNDS = 3  # the first joins passes, and the others join the groups that it made
 FIRST_LEAST, FIRST_LENIENCY, LATER_LEAST = 0.5, 0.2, 0.6  # see `average_linkage`
 FIRST_SHARE = 0.4  # of the best candidate's score, which the first round asks of the others
+# A later round asks for one of these: fewer than about a dozen unlike rivals that are as near, or means that are
+# within about a fifth of the strangers' distance.
+LATER_LEAD, LATER_NEARNESS = -3.0, 1.5
 CANDIDATES = 24  # of each group, which it may be joined to in one round
 TIMED_MEMBERS = 5  # of each group, whose times are compared
 GROUPS_PER_BLOCK = 64
@@ -87,6 +90,8 @@ class Round:
             if self.is_first:  # tight clusters are joined in a later round, where each counts once
                 scores = found["score"] + found["times"]
                 probabilities *= scores >= FIRST_SHARE * scores.amax(1, True)
+            else:  # a mean brings out what a group shares with a whole kind, such as the grey of the night
+                probabilities *= (found["lead_over_unlike_wide"] > LATER_LEAD) | (found["nearness"] > LATER_NEARNESS)
         else:  # only the model knows what a stranger looks like
             probabilities = (found["cosine"] >= (1 if self.threshold is None else self.threshold)).float()
         are_duplicates = self.strangers.are_duplicates(found["cosine"]) & ~found["is_stranger"]
@@ -133,6 +138,4 @@ def _nearest_others(looks: Tensor, count: int) -> np.ndarray:
     else:
         looks = looks.to(device)
         found = highest_products(looks, looks, count + 1)[1].cpu().numpy()
-    is_itself = found == np.arange(len(found))[:, None]
-    is_itself[:, -1] |= ~is_itself.any(1)  # among identical rows it may not have found itself
-    return found[~is_itself].reshape(len(found), count)
+    return itself_first(found)[:, 1:]

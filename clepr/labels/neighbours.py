@@ -22,7 +22,11 @@ BFLOAT16_ERROR = 2**-7
 
 def neighbours(features: Tensor, k: int) -> np.ndarray:
     """(n, min(k, n)): each row's nearest rows, itself first even among duplicates."""
-    found = nearest(features, features, k)
+    return itself_first(nearest(features, features, k))
+
+
+def itself_first(found: np.ndarray) -> np.ndarray:
+    """Puts each row before the nearest rows that were `found` for it. Among duplicates it may not have found itself."""
     own = np.arange(len(found))[:, None]
     others = np.take_along_axis(found, np.argsort(found == own, axis=1, kind="stable"), axis=1)
     return np.concatenate([own, others[:, :-1]], axis=1)
