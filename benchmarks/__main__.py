@@ -6,7 +6,7 @@ from typing import Annotated
 import torch
 import typer
 
-from benchmarks.cases import CASES, measure
+from benchmarks.cases import CASES, print_rows
 from benchmarks.measure import multiply_rate
 from clepr.common.hardware import best_device, describe, fast_dtype
 
@@ -25,9 +25,7 @@ def main(
     # A process for each case, so that its peak memory is its own.
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         for name in chosen:
-            for row in pool.submit(measure, name).result():
-                share = f"{row.operations / row.seconds / rate:.0%}" if row.operations else ""
-                print(f"| {row.name} | {row.seconds:.3g} | {row.peak_gb:.1f} | {share} | {row.note} |", flush=True)
+            pool.submit(print_rows, name, rate).result()
 
 
 if __name__ == "__main__":

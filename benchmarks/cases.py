@@ -40,8 +40,8 @@ CASES: dict[str, Callable[[], Iterator[Measured]]] = {
 }
 
 
-def measure(name: str) -> list[Measured]:
-    rows = list(CASES[name]())
-    for row in rows:
-        row.peak_gb = row.peak_gb or peak_gb()
-    return rows
+def print_rows(name: str, rate: float) -> None:
+    """Each as soon as it is measured, because a large case takes minutes. `rate` is the hardware's limit."""
+    for row in CASES[name]():
+        share = f"{row.operations / row.seconds / rate:.0%}" if row.operations else ""
+        print(f"| {row.name} | {row.seconds:.3g} | {row.peak_gb or peak_gb():.1f} | {share} | {row.note} |", flush=True)

@@ -116,8 +116,8 @@ def test_each_format_opens_and_gives_the_same_embeddings(model_file, feature_fil
 def test_the_newest_formats_open_whole():
     model = read_model(STORED / "model-3.safetensors")
     assert model.encoder.is_cut
-    assert model.encoder.enlargement == 1
-    assert read_model(STORED / "model-4.safetensors").encoder.enlargement == 1.5
+    assert model.encoder.architecture.enlargement == 1
+    assert read_model(STORED / "model-4.safetensors").encoder.architecture.enlargement == 1.5
     assert [(route.start, route.end) for route in model.travel_times.routes] == [("0", "1")]
     known = read_features(STORED / "features-2.npz").table[["identity", "camera", "track", "time"]]
     assert known.to_numpy().tolist() == [["anna", "0", "7", "12.5"], ["ben", "1", "7", "40"], ["", "1", "", ""]]

@@ -62,12 +62,12 @@ def find_sure_pairs(texture: Tensor, sightings: Sightings, is_asked: np.ndarray)
     first_frames = np.unique(passes, return_index=True)[1]
     views = passes if are_of_one_camera(cameras[first_frames]) else cameras
     looks = mean_looks(centred_per_camera(texture, cameras), passes)
-    leads, candidates = _leads(looks, views[first_frames])
+    lead, candidates = _leads(looks, views[first_frames])
 
-    queries = np.flatnonzero(is_asked & (leads.max(1) > SURE_LEAD)[passes])
-    leads, candidates = leads[passes[queries]], candidates[passes[queries]]
-    best = candidates[np.arange(len(queries)), leads.argmax(1)]
-    return SurePairs(queries, first_frames[best], np.where(leads > SURE_LEAD, candidates, -1), passes, views)
+    queries = np.flatnonzero(is_asked & (lead.max(1) > SURE_LEAD)[passes])
+    lead, candidates = lead[passes[queries]], candidates[passes[queries]]
+    best = candidates[np.arange(len(queries)), lead.argmax(1)]
+    return SurePairs(queries, first_frames[best], np.where(lead > SURE_LEAD, candidates, -1), passes, views)
 
 
 def _leads(looks: Tensor, views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -61,9 +61,10 @@ class Encoder(nn.Module):
 
     def set_head(self, architecture: Architecture) -> None:
         """New pooling and a new neck on the same backbone."""
+        if self.backbone.pretrained_cfg.get("fixed_input_size"):
+            architecture = dataclasses.replace(architecture, enlargement=1.0)
         self.architecture = architecture
         device = self.mean.device
-        self.enlargement = 1 if self.backbone.pretrained_cfg.get("fixed_input_size") else architecture.enlargement
         reads_early = architecture.texture_dimensions or not architecture.last_stage
         self.early_stages = early_stages(self.backbone) if reads_early else []
         self.is_cut = bool(self.early_stages) and not architecture.last_stage
@@ -130,9 +131,9 @@ class Encoder(nn.Module):
     def normalised(self, pixels: Tensor) -> Tensor:
         """As the backbone takes them."""
         images = ((pixels - self.mean) / self.deviation).permute(0, 3, 1, 2)
-        if self.enlargement == 1:
+        if (enlargement := self.architecture.enlargement) == 1:
             return images
-        return F.interpolate(images, scale_factor=self.enlargement, mode="bilinear")  # OpenCV 4 cannot run a `size`
+        return F.interpolate(images, scale_factor=enlargement, mode="bilinear")  # OpenCV 4 cannot run a `size`
 
     def maps(self, pixels: Tensor, dtype: torch.dtype = torch.float32) -> tuple[Tensor, list[Tensor]]:
         """The last stage's and the early ones', as (batch, channels, height, width). A transformer's last is 1×1."""

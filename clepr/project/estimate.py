@@ -25,13 +25,11 @@ def estimate(plan: Plan) -> str:
     runs: list[Params] = [params, *(study_run(params, name) for name in params.study)]
     for run in runs:
         size, trained, tested = _extent(plan, run.target)
-        before = after = rates(size)
-        if work := adaptation(run, size, trained, tested):
-            after = measure_rates(work.architecture, engine.device, engine.dtype)
-            seconds += after.seconds(work)
-        seconds += SECONDS_TO_START_A_RUN + (trained + tested) / after.embedding
+        work = adaptation(run, size, trained, tested)
+        after = measure_rates(work.architecture, engine.device, engine.dtype) if work else rates(size)
+        seconds += SECONDS_TO_START_A_RUN + (after.seconds(work) if work else 0) + (trained + tested) / after.embedding
         if run is params:  # the main experiment also extracts its training images, and scores its start
-            seconds += trained / after.embedding + tested / before.embedding
+            seconds += trained / after.embedding + tested / rates(size).embedding
     what = f"The main experiment and {len(params.study)} study runs take" if params.study else "`dvc repro` takes"
     return f"{what} an estimated time of {in_words(seconds)}, by a step timed on {engine}."
 

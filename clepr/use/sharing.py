@@ -25,9 +25,10 @@ class SharedModel(LazyModel):
         for rank, (share, unread) in enumerate(processes.to_first(embed(sources[_share_of(0)]))):
             rows = np.arange(len(sources))[_share_of(rank)]
             embeddings[rows] = share
-            if len(again := rows[list(unread)]):  # another machine may only lack the file
-                embeddings[again], own = embed([sources[row] for row in again])
-                faults |= {int(again[place]): fault for place, fault in own.items()}
+            if rank > 0 and unread:  # another machine may only lack the file
+                rows = rows[list(unread)]
+                embeddings[rows], unread = embed([sources[row] for row in rows])
+            faults |= {int(rows[place]): fault for place, fault in unread.items()}
         return embeddings, dict(sorted(faults.items()))
 
     def serve(self) -> None:
