@@ -63,13 +63,25 @@ def test_identify_takes_folders_a_csv_or_a_feature_file_of_either(known, model_p
     assert all(load(model_path).identify("asked", known, least=0).identity)
 
 
+def test_a_time_that_cannot_be_read_leaves_the_known_their_names(model_path, people):
+    known = text_of("known.csv")
+    known[["path"]].assign(identity="Dr " + known.identity, time="01/05/2024 10:00").to_csv("dated.csv", index=False)
+    clepr("embed", model_path, "dated.csv", "--out", "dated.npz")
+    for file in ("dated.csv", "dated.npz"):
+        names = load(model_path).identify("asked", file).identity
+        assert names.tolist() == np.repeat([*(f"Dr {name}" for name in NAMES), "", ""], 2).tolist()
+
+
 def test_known_images_with_no_identities_are_refused_before_any_work(model_path, people, embedded):
     assert "no identity's folder" in refusal("identify", model_path, "asked", "asked")
     for camera in ("cam1", "cam2"):
         shutil.copytree("asked", f"site/{camera}")
     assert "look like cameras" in refusal("identify", model_path, "asked", "site")
-    text_of("known.csv").drop(columns="identity").to_csv("bare.csv", index=False)
-    assert "no identities" in refusal("identify", model_path, "asked", "bare.csv")
+    for columns in (["path", "camera"], ["path"]):
+        text_of("known.csv")[columns].to_csv("bare.csv", index=False)
+        assert "no identities" in refusal("identify", model_path, "asked", "bare.csv")
+    text_of("known.csv").replace({"identity": {"d": "C"}}).to_csv("alike.csv", index=False)
+    assert "differ only in case" in refusal("identify", model_path, "asked", "alike.csv")
     assert "one of the inputs" in refusal("identify", model_path, "asked", "known.csv", "--out", "known.csv")
     assert "same file" in refusal("group", model_path, "asked", "--out", "g.csv", "--visits", "./g.csv")
     assert not embedded

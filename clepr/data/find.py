@@ -7,7 +7,7 @@ from clepr.data.benchmarks import benchmark_folders, market_times, recognise
 from clepr.data.csv_set import read_csv_set
 from clepr.data.folder_set import read_folder
 from clepr.data.list_layouts import read_lists
-from clepr.data.listing import Listing, settle_test_split, split_counts, tidy
+from clepr.data.listing import Listing, settle_test_split, split_counts, tidy_and_check
 from clepr.data.patterns import apply_camera_pattern, apply_pattern, compiled
 from clepr.data.walk import is_image
 from clepr.settings.schema import DataSet
@@ -22,7 +22,7 @@ def find_set(data_set: DataSet) -> Listing:
     with within(str(path)):
         if data_set.camera_pattern:
             apply_camera_pattern(found, data_set.camera_pattern)
-        tidy(found)
+        tidy_and_check(found)
     if found.table.empty:
         raise InputError(" ".join([f"No image of {path} is left.", *found.notes, *found.warnings]))
     settle_test_split(found)

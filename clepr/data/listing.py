@@ -57,7 +57,7 @@ def text_column(values: Any, table: pd.DataFrame) -> pd.Series:
 
 
 def tidy(found: Listing) -> None:
-    """Give each camera one spelling, and make each placeholder unknown. Refuse what stays ambiguous."""
+    """Give each camera one spelling, and make each placeholder unknown."""
     table = found.table
     for column in KNOWN:
         if marks := [name for name in table[column].unique() if name.casefold() in PLACEHOLDERS]:
@@ -68,16 +68,25 @@ def tidy(found: Listing) -> None:
             found.warnings.append(
                 f"The {column} of {is_marked.sum():,} images is {spelt}, which is taken as not known."
             )
-    for spellings in _spelt_alike(table.identity):
-        raise InputError(
-            f"The identities {some(spellings)} differ only in case, spaces or `.0`. Spell them alike, or apart."
-        )
     for spellings in _spelt_alike(table.camera):
         table.loc[table.camera.isin(spellings), "camera"] = spellings[0]
         found.warnings.append(
             f"The cameras {some(spellings)} differ only in case, spaces or `.0`, and are taken as one."
         )
-    check_times(table.time, table.camera)
+
+
+def tidy_and_check(found: Listing) -> None:
+    """Also refuses what stays ambiguous."""
+    tidy(found)
+    check_identities(found.table.identity)
+    check_times(found.table.time, found.table.camera)
+
+
+def check_identities(names: pd.Series) -> None:
+    for spellings in _spelt_alike(names):
+        raise InputError(
+            f"The identities {some(spellings)} differ only in case, spaces or `.0`. Spell them alike, or apart."
+        )
 
 
 def _spelt_alike(names: pd.Series) -> list[list[str]]:

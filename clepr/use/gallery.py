@@ -31,6 +31,7 @@ class Gallery:
     def __init__(self, model: AnyModel, source: Source, root: Path | None = None, is_stored: bool = False) -> None:
         self.model, self.root = model, root  # the root of a folder
         self.is_stored = is_stored  # in a feature file, so that its files may have changed since
+        self.is_listed = root is None and isinstance(source, pd.DataFrame)  # by the user, as in a CSV
         self._source = source
 
     def __len__(self) -> int:
@@ -61,7 +62,7 @@ class Gallery:
     @cached_property
     def namer(self) -> tuple[Namer, np.ndarray]:
         """With the names of the identities, by their numbers."""
-        evidence, identities = self.evidence, identities_of(self.table, self.root)
+        evidence, identities = self.evidence, identities_of(self.table, self.root, self.is_listed)
         rows = np.flatnonzero(identities != "")
         if len(rows) < len(identities):
             log.warning(f"Known images with no identity are left out ({len(identities) - len(rows):,}).")

@@ -17,7 +17,7 @@ def identify(model: AnyModel, query: Images, known: Images, least: float = LIKEL
         raise InputError("`least` is a probability, from 0 to 1.")
     queries, images = open_gallery(model, query), open_gallery(model, known)
     if "namer" not in vars(images):
-        identities_of(images.table, images.root)  # so that it fails before the long work
+        identities_of(images.table, images.root, images.is_listed)  # so that it fails before the long work
         images.drop_changed()
     queries.drop_changed()
     namer, names = images.namer

@@ -9,15 +9,20 @@ import pandas as pd
 
 from clepr.common.errors import InputError, some
 from clepr.data.levels import NEVER, levels_of
+from clepr.data.listing import check_identities
 
 HOW = "Give a CSV with an `identity` column, or a folder with a sub-folder for each identity."
 
 
-def identities_of(table: pd.DataFrame, root: Path | None) -> np.ndarray:
-    """The table's, or else the names of the folders just below `root`, which by default holds all its paths."""
+def identities_of(table: pd.DataFrame, root: Path | None, is_listed: bool) -> np.ndarray:
+    """The table's, or else the names of the folders just below `root`, which by default holds all its paths.
+
+    A table that `is_listed` by the user, as in a CSV, must give them itself: its folders may be days or cameras.
+    """
     if any(table.identity):
+        check_identities(table.identity)
         return table.identity.to_numpy()
-    if any(table.camera):  # folders that a CSV leaves unexplained are no identities
+    if is_listed or any(table.camera):  # a feature file with cameras was made from such a table
         raise InputError(f"The known images have no identities. {HOW}")
     parents = [os.path.dirname(os.path.abspath(path)) for path in table.path]
     folders, depth = [Path(each).parts for each in parents], len((root or Path(os.path.commonpath(parents))).parts)

@@ -13,8 +13,9 @@ from clepr.common.files import file_hash
 from clepr.common.progress import log
 from clepr.data.csv_set import read_csv_set
 from clepr.data.decode import ImageLike, UnreadableImages
-from clepr.data.listing import KNOWN, Listing, table_of, tidy
+from clepr.data.listing import KNOWN, Listing, table_of, tidy, tidy_and_check
 from clepr.data.text import check_not_packed
+from clepr.data.times import check_times
 from clepr.data.walk import walk
 from clepr.models.feature_file import StoredFeatures, read_features
 from clepr.use.lazy_model import AnyModel
@@ -34,11 +35,12 @@ def open_source(model: AnyModel, path: Path) -> Source:
         return features_of_this_model(model, path)
     elif path.suffix.lower() in (".csv", ".tsv", ".txt"):
         found = read_csv_set(path, to_embed=True)
+        tidy(found)
         try:
-            tidy(found)
-        except InputError as error:  # embedding needs only the paths
-            found.warnings.append(f"{path}: {error} Its identities and times are not used.")
-            found.table[["identity", "time"]] = ""
+            check_times(found.table.time, found.table.camera)
+        except InputError as error:  # every command can go by looks alone
+            found.warnings.append(f"{path}: {error} Its times are not used.")
+            found.table["time"] = ""
     else:
         check_not_packed(path)
         found = Listing(path.parent, table_of({"path": [path.name]}), "image")
@@ -64,7 +66,7 @@ def table_source(given: pd.DataFrame) -> pd.DataFrame:
     with within("The DataFrame"):
         if any(found.table.camera) and not all(found.table.camera):
             raise InputError("give every image a camera, or none.")
-        tidy(found)
+        tidy_and_check(found)
     return listed_source(found)
 
 
