@@ -133,7 +133,7 @@ class Grouping:
         """By the coefficients in the file. False where `group` would stop."""
         before = self.groups.max()
         self.groups = self.round().joined() if before else self.groups
-        return self.groups.max() < before
+        return bool(self.groups.max() < before)
 
     def examples(self, blocks: int, rng: np.random.Generator) -> Iterator[Examples]:
         """Two groups are as true a pair as the pairs of their images are."""

@@ -113,7 +113,8 @@ def generated(rng: np.random.Generator) -> Images:
 def as_frames(images: Images, frames: np.ndarray, rng: np.random.Generator) -> Images:
     """Each image becomes a track of so many near-identical frames."""
     rows = np.arange(len(images)).repeat(frames)
-    copies, others = images[rows], [images.looks[rng.integers(len(images), size=len(rows))] for _ in range(4)]
+    drawn = [torch.from_numpy(rng.integers(len(images), size=len(rows))) for _ in range(4)]
+    copies, others = images[rows], [images.looks[each] for each in drawn]
     noise = (others[0] - others[1] + others[2] - others[3]) * float(rng.uniform(0.05, 0.25))
     return replace(copies, table=copies.table.assign(track=rows.astype(str)), looks=F.normalize(copies.looks + noise))
 

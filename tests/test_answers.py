@@ -194,6 +194,16 @@ def test_groups_are_whole_identities(shape):
     assert min(pairwise(whole_identities(Evidence(features, sightings)), truth)) > 0.9
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_whole_kinds_of_look_alikes_are_not_joined(seed, monkeypatch):
+    features, sightings, truth = site(identities=240, visits=2, spread=0.6, seed=seed)
+    kinds = F.normalize(torch.randn(6, 128, generator=torch.Generator().manual_seed(0)))
+    images = Evidence(F.normalize(features + 1.2 * kinds[truth % 6]), sightings)
+    assert pairwise(whole_identities(images), truth)[0] > 0.5
+    monkeypatch.setattr(grouping, "LATER_LEAD", -np.inf)
+    assert pairwise(whole_identities(images), truth)[0] < 0.4
+
+
 def test_strangers_stay_apart_and_a_parked_car_is_one_group():
     looks = clumps(0, 100, 100, 64)[0]
     parked = F.normalize(looks[0] + 0.01 * torch.randn(700, 64, generator=torch.Generator().manual_seed(0)))

@@ -116,6 +116,12 @@ def test_help_and_the_survey_import_nothing_heavy():
 
 
 @pytest.mark.slow
+def test_stopping_quickly_keeps_what_was_said_and_adds_nothing(tmp_path):
+    code = "import sys, clepr.stages, timm; sys.exit('last words')"
+    assert shell(f'python -c "{code}"', tmp_path, check=False, PYTHONPATH=str(ROOT)) == "last words\n"
+
+
+@pytest.mark.slow
 def test_the_gpu_benchmark_can_be_rehearsed(tmp_path):
     output = shell("python -m benchmarks.gpu --rehearse", tmp_path, PYTHONPATH=str(ROOT))
     assert "1 passed" in output

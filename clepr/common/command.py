@@ -10,16 +10,15 @@ import platform
 import sys
 import warnings
 from collections.abc import Callable
-from typing import ParamSpec
 
 from clepr.common.errors import InputError
 from clepr.common.progress import log
 
-P = ParamSpec("P")
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+STDERR = 2
 
 
-def command(function: Callable[P, None]) -> Callable[P, None]:
+def command[**P](function: Callable[P, None]) -> Callable[P, None]:
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
         start_logging()
@@ -46,7 +45,14 @@ def start_logging() -> None:
 def start_and_stop_quickly() -> None:
     """Call it before torch is imported. Searching its objects for garbage takes a third of a short command's time."""
     gc.set_threshold(*gc.get_threshold()[:2], 1000)  # only full collections become rare
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    gc.freeze()
+    # All has been said by now, and Triton's bindings would report the objects that are left to the system as leaks.
+    sys.stderr.flush()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), STDERR)
 
 
 def sleep_when_waiting() -> None:

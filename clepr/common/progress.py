@@ -5,9 +5,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
-from typing import TypeVar
 
-T = TypeVar("T")
 log = logging.getLogger("clepr")
 SECONDS_BETWEEN_LINES = 30
 
@@ -16,7 +14,7 @@ def clock(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
 
-def track(items: Iterable[T], title: str, total: int) -> Iterator[T]:
+def track[T](items: Iterable[T], title: str, total: int) -> Iterator[T]:
     if not log.isEnabledFor(logging.INFO):
         yield from items
     elif sys.stderr.isatty():

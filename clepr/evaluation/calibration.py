@@ -37,7 +37,8 @@ def find_calibration(train: pd.DataFrame, embed: Callable[[np.ndarray], Tensor])
     count = min(int(ASKED_SHARE * (passes.max() + 1)), MOST_ASKED)
     if not count:
         return Calibration()
-    asked, known = np.unique(passes, return_index=True)[1][:count], np.flatnonzero(passes >= count)
+    asked: np.ndarray = np.unique(passes, return_index=True)[1][:count]
+    known: np.ndarray = np.flatnonzero(passes >= count)
     gallery, queries = (Evidence(looks[side], sightings[side]) for side in (known, asked))
     found, _, probabilities = Matcher(gallery).matches(queries, TOP)
     is_true = identities[known][found] == identities[asked, None]

@@ -72,7 +72,7 @@ def find_sure_pairs(texture: Tensor, sightings: Sightings, is_asked: np.ndarray)
 
 def _leads(looks: Tensor, views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How far each row's nearest in other views stand out, and those rows. One near to many is marked down (CSLS)."""
-    codes, count = torch.from_numpy(views).to(looks.device), min(RIVALS, len(views) - np.bincount(views).max())
+    codes, count = torch.from_numpy(views).to(looks.device), min(RIVALS, len(views) - int(np.bincount(views).max()))
     found = highest_products(looks, looks, count, lambda block: codes[block, None] == codes)
     scores, candidates = (each.cpu().numpy() for each in found)
     return leads(scores, candidates), candidates

@@ -32,7 +32,7 @@ def choose_crops(
     """Up to `per_track` crops of each track in `lengths`, in the order of their frames."""
     tracks = np.array(sorted(lengths), np.uint64)
     length = np.array([lengths[track] for track in tracks.tolist()])
-    stretches = length.clip(max=min(per_track, length.max()))
+    stretches = length.clip(max=min(per_track, int(length.max())))
     first_stretch = stretches.cumsum() - stretches
     best = np.zeros(stretches.sum(), BOX)
     best_score, best_visibility = np.zeros((2, len(best)))

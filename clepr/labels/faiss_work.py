@@ -9,13 +9,12 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from clepr.common.threads import blocks
 
-T = TypeVar("T")
 NEEDS_OWN_PROCESS = sys.platform == "darwin"
 ITERATIONS = 20
 GPU_SCRATCH = 2**28  # bytes; faiss would take 1.5 GiB
@@ -25,12 +24,12 @@ WORKER = (
 )
 
 
-def safely(work: Callable[..., T], *values: object) -> T:
+def safely[T](work: Callable[..., T], *values: object) -> T:
     """Call one of the functions below."""
     return in_own_process(work, *values) if NEEDS_OWN_PROCESS else work(*values)
 
 
-def in_own_process(work: Callable[..., T], *values: object) -> T:
+def in_own_process[T](work: Callable[..., T], *values: object) -> T:
     order = pickle.dumps((work, values))
     return pickle.loads(subprocess.check_output([sys.executable, "-c", WORKER], input=order))
 

@@ -111,7 +111,8 @@ class Round:
             cosines = (near.looks @ looks[..., None])[..., 0]
             # A known stranger stays a candidate, so that it can veto. Twins do whatever their times.
             evidence = cosines + near.by_times.nan_to_num(neginf=0) + self.strangers.twins(cosines)
-            places = np.arange(len(own))[:, None], evidence.topk(min(CANDIDATES, crowd.shape[1])).indices.numpy()
+            best = evidence.topk(min(CANDIDATES, crowd.shape[1])).indices.numpy()
+            places: tuple[np.ndarray, np.ndarray] = np.arange(len(own))[:, None], best
             matches, candidates = Rows(*(each[places] for each in near)), crowd[places]
             cameras = self.cameras[block] if self.has_cameras else torch.full((len(own),), NO_CAMERA)
             found = clues(looks, cameras, matches, near, self.strangers, len(self.looks) - 1)

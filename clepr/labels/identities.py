@@ -47,7 +47,7 @@ def camera_labels(
     starts_from_neighbours = (are_stills or are_many_tracks) and not is_one_camera
     groups = np.arange(len(evidence))
     if starts_from_neighbours:
-        groups = _groups_of_neighbours(evidence, settings, are_stills)
+        groups = _groups_of_neighbours(evidence, settings, bool(are_stills))
     if (starts_from_neighbours and not evidence.travel_times) or len(evidence) < FEWEST_TO_MERGE:
         groups = linked(evidence.looks, groups, cameras, linked_share)
     elif linked_share:

@@ -31,7 +31,7 @@ def cluster_sizes(labels: np.ndarray) -> np.ndarray:
 def some_members(labels: np.ndarray, most: int) -> np.ndarray:
     """(clusters, at most `most`): rows spread evenly over each cluster. A small one repeats its own. No label is -1."""
     sizes = np.bincount(labels)
-    taken = min(most, sizes.max())
+    taken = min(most, int(sizes.max()))
     places = (sizes.cumsum() - sizes)[:, None] + np.arange(taken) * sizes[:, None] // taken
     return np.argsort(labels, kind="stable")[places]
 

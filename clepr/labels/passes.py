@@ -41,7 +41,8 @@ def find_passes(features: Tensor, sightings: Sightings) -> np.ndarray:
     if is_tracked.any():
         for _ in range(SWAPS):
             passes = _cut_at_swaps(features, passes)
-    if len(untracked := np.flatnonzero(~is_tracked)):
+    untracked: np.ndarray = np.flatnonzero(~is_tracked)
+    if len(untracked):
         passes[untracked] = len(passes) + _runs_of_duplicates(Evidence(features[untracked], sightings[untracked]))
     return pd.factorize(passes)[0]
 

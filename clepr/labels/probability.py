@@ -7,7 +7,7 @@ import json
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -17,8 +17,8 @@ DECIMALS = 4  # users get no more, so that what a CSV shows is what was compared
 COEFFICIENTS = Path(__file__).with_name("coefficients.json")
 MOST_WITH_TOO_FEW = 0.3  # the highest probability where too few strangers show what one looks like
 LEAST_SCORE, CAP_SLOPE = 2.3, 2.5  # in spreads, and in log-odds for each spread
-Question: TypeAlias = Literal["search", "identify", "group", "regroup"]
-Clues: TypeAlias = dict[str, Tensor]
+type Question = Literal["search", "identify", "group", "regroup"]
+type Clues = dict[str, Tensor]
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ class Strangers:
     @classmethod
     def among(cls, looks: Tensor, cameras: np.ndarray, threshold: float | None = None) -> "Strangers":
         """A model's `threshold` shows that a set holds just one identity, which the set itself cannot."""
-        rows = np.random.default_rng(0).choice(len(looks), min(SAMPLED, len(looks)), replace=False)
+        rows: np.ndarray = np.random.default_rng(0).choice(len(looks), min(SAMPLED, len(looks)), replace=False)
         distances = (1 - looks[rows] @ looks[rows].T).clamp(min=0).fill_diagonal_(0)
         pairs = _distinct_pairs((distances <= COPIES * distances.amax(1).median()).float())
         distance, twins_distance = max(float(_mean(distances.flatten(), pairs.flatten())), LEAST_DISTANCE), math.inf

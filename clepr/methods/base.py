@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import torch
@@ -13,8 +13,6 @@ from clepr.labels.travel_times import TravelTimes
 from clepr.models.encoder import Encoder, Features
 from clepr.models.model_file import StoredModel
 from clepr.settings.methods import Training
-
-T = TypeVar("T")
 
 
 class Engine(Protocol):
@@ -29,7 +27,7 @@ class Engine(Protocol):
     def fit_texture(self, encoder: Encoder, images: Images) -> None:
         """Fit the part of the embedding that is read from the early stages, if the encoder has one."""
 
-    def once(self, work: Callable[[], T]) -> T:
+    def once[T](self, work: Callable[[], T]) -> T:
         """Do `work` in one process, and give all of them its result, whose tensors must be on the CPU."""
 
 

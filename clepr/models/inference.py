@@ -2,7 +2,7 @@
 
 import copy
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from timm.models.resnet import ResNet
@@ -13,7 +13,6 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 from clepr.common.hardware import without_tf32
 from clepr.models.encoder import Encoder
 
-M = TypeVar("M", bound=nn.Module)
 # A CPU is quickest on batches that stay in its cache.
 PIXELS_PER_BATCH = {"cpu": 2**19, "cuda": 2**23}
 
@@ -38,7 +37,7 @@ class Embedder:
             return self.encoder(pixels, self.dtype).embedding
 
 
-def place(module: M, device: torch.device) -> M:
+def place[M: nn.Module](module: M, device: torch.device) -> M:
     return module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 

@@ -1,18 +1,17 @@
 """Declare a setting once, with its meaning and range; lay a user's values over the defaults."""
 
 from collections.abc import Mapping
-from typing import Any, Self, TypeVar, get_args
+from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from clepr.common.errors import InputError, suggestion
 
-T = TypeVar("T")
 BOUNDS = {"minimum": "at least", "exclusiveMinimum": "above", "maximum": "at most", "exclusiveMaximum": "below"}
 TYPES = {"integer": "a whole number", "number": "a number", "boolean": "true or false", "string": "text"}
 
 
-def setting(
+def setting[T](
     default: T,
     meaning: str,
     *,
@@ -25,7 +24,7 @@ def setting(
     return Field(default, description=meaning, ge=at_least, gt=above, le=at_most, lt=below)
 
 
-def share(default: T, meaning: str) -> T:
+def share[T](default: T, meaning: str) -> T:
     return setting(default, meaning, at_least=0, at_most=1)
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,7 +23,6 @@ from clepr.settings.schema import Params
 from clepr.training import processes
 from clepr.training.memory import MemoryPlan
 
-T = TypeVar("T")
 STATISTICS_IMAGES, STATISTICS_BATCH = 1024, 64
 TEXTURE_IMAGES = 4096
 PRECISION_IMAGES, LEAST_COSINE = 32, 0.9995
@@ -78,7 +77,7 @@ class Engine:
             images.upload()
         return images
 
-    def once(self, work: Callable[[], T]) -> T:
+    def once[T](self, work: Callable[[], T]) -> T:
         result: Any = work() if processes.rank() == 0 else None
         return processes.from_first(result)
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
@@ -20,7 +20,6 @@ from clepr.models.batchnorm import batchnorms
 from clepr.settings.methods import Training
 from clepr.settings.schema import Params
 
-T = TypeVar("T")
 PR_SET_PDEATHSIG = 1
 LONGEST_WAIT = timedelta(days=7)  # for a process that has a large folder to read
 
@@ -99,7 +98,7 @@ def joined(sends_tensors: bool = True) -> Iterator[None]:
     distributed.destroy_process_group()
 
 
-def from_first(value: T) -> T:
+def from_first[T](value: T) -> T:
     """The first process's value, on all of them. Tensors in it must be on the CPU."""
     if count() == 1:
         return value
@@ -108,7 +107,7 @@ def from_first(value: T) -> T:
     return box[0]
 
 
-def to_first(value: T) -> list[T]:
+def to_first[T](value: T) -> list[T]:
     """On the first process, the values of all, in order. The others get an empty list."""
     if count() == 1:
         return [value]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,7 @@ from torch import Tensor
 from clepr.common.errors import InputError
 from clepr.data.decode import ImageLike
 
-Pictures: TypeAlias = ImageLike | Tensor | Iterable[ImageLike | Tensor]
+type Pictures = ImageLike | Tensor | Iterable[ImageLike | Tensor]
 CHANNELS = (1, 3, 4)  # grey, RGB and RGBA
 BOX_COLUMNS = (4, 6, 8)  # a tracker's rows start with the corners; those with 5, 7 or 9 values are turned boxes
 

@@ -4,7 +4,6 @@ import os
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -63,7 +62,7 @@ class Gallery:
     def namer(self) -> tuple[Namer, np.ndarray]:
         """With the names of the identities, by their numbers."""
         evidence, identities = self.evidence, identities_of(self.table, self.root, self.is_listed)
-        rows = np.flatnonzero(identities != "")
+        rows: np.ndarray = np.flatnonzero(identities != "")
         if len(rows) < len(identities):
             log.warning(f"Known images with no identity are left out ({len(identities) - len(rows):,}).")
         numbers, names = pd.factorize(identities[rows])
@@ -101,7 +100,7 @@ class Gallery:
         return sightings[timed[np.unique(sightings.cameras[timed], return_index=True)[1]]]
 
 
-Images: TypeAlias = Gallery | pd.DataFrame | Pictures
+type Images = Gallery | pd.DataFrame | Pictures
 
 
 def open_gallery(model: AnyModel, images: Images) -> Gallery:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from clepr.models.model_file import read_facts
 if TYPE_CHECKING:
     from clepr.use.model import Model
 
-AnyModel: TypeAlias = "Model | LazyModel"
+type AnyModel = Model | LazyModel
 
 
 class LazyModel:

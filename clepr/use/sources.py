@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,7 @@ from clepr.data.walk import walk
 from clepr.models.feature_file import StoredFeatures, read_features
 from clepr.use.lazy_model import AnyModel
 
-Source: TypeAlias = StoredFeatures | pd.DataFrame  # embedded already, or the table of images that are not
+type Source = StoredFeatures | pd.DataFrame  # embedded already, or the table of images that are not
 PRINTED_FAULTS = 20
 
 

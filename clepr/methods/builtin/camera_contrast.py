@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from clepr.common.progress import log
+from clepr.common.progress import log, track
 from clepr.data.images import Images
 from clepr.labels.clustering import require_clusters
 from clepr.labels.debiasing import blended, centred_per_camera, class_means, discriminants, supported_share, whitening
@@ -109,7 +109,7 @@ class CameraContrast(ClusterContrast):
         for view in np.unique(views):
             sample = counted[views[counted] == view][:IMAGES_FOR_STATISTICS] if view >= 0 else counted
             engine.adapt_statistics(twin, images, sample)
-            places = np.flatnonzero(views[rows] == view)
+            places: np.ndarray = np.flatnonzero(views[rows] == view)
             embeddings[places] = engine.embed(twin, images, rows[places])
         return embeddings
 
@@ -143,7 +143,7 @@ class CameraContrast(ClusterContrast):
         settings, centred = self.settings, self.centred_looks(epoch)
         passes, counted, labels = self.passes.cpu().numpy(), self.counted(), self.labels.cpu().numpy()
         rounds = LATER_ROUNDS if epoch else FIRST_ROUNDS
-        for number in range(rounds):
+        for number in track(range(rounds), "Labelling", rounds):
             features, time_weight, matrix = centred, FIRST_TIME_WEIGHT, self.earlier_layer
             if labels.max() >= 0 and settings.whitening:
                 matrix = self.discriminants(centred, labels[counted], LABELLING_DIMENSIONS, is_trained=epoch > 0)
