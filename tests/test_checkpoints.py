@@ -11,7 +11,9 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from clepr.common.errors import InputError
+from clepr.models.checkpoints import read_tensors
 from clepr.models.encoder import Architecture, Encoder, imagenet_encoder
+from clepr.models.pickles import STORAGES
 from clepr.settings.params import read_params
 from clepr.settings.schema import Network
 from tests.helpers import clepr, refusal, write_image
@@ -84,8 +86,9 @@ class Touches:
         return Path.touch, (Path("ran"),)
 
 
-def test_no_code_is_run(body):
-    torch.save({"state_dict": body, "extra": Touches()}, "checkpoint")
+@pytest.mark.parametrize("is_old", [False, True])
+def test_no_code_is_run(is_old, body):
+    torch.save({"state_dict": body, "extra": Touches()}, "checkpoint", _use_new_zipfile_serialization=not is_old)
     with pytest.raises(InputError, match="would run code"):
         loaded()
     assert not Path("ran").exists()
@@ -109,10 +112,20 @@ def test_every_tensor_is_accounted_for(change, message, body):
         loaded()
 
 
-@pytest.mark.parametrize("kept", [0, 5, 2000])
+def test_the_old_format_keeps_views_types_and_parameters():
+    values = torch.randn(4, 6)
+    tensors = {"turned": values.T, "part": values[1:, ::2], "learnt": torch.nn.Parameter(values), "none": values[:0]}
+    tensors |= {str(dtype): (10 * values).to(dtype) for dtype in STORAGES.values()} | {"empty": torch.ones(0)}
+    beside = {"seen": {1, 2}, "size": values.shape, "device": values.device, "note": b"\xff"}
+    torch.save({"model": tensors} | beside, "checkpoint", _use_new_zipfile_serialization=False)
+    torch.testing.assert_close(read_tensors(Path("checkpoint")), tensors, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("kept", [0, 5, 2000, -1000])
 def test_a_damaged_file_is_refused(kept, body, weights):
     torch.save(body, "checkpoint")
-    for content in (Path("checkpoint").read_bytes(), weights.read_bytes()):
+    torch.save(body, "old", _use_new_zipfile_serialization=False)
+    for content in (Path("checkpoint").read_bytes(), Path("old").read_bytes(), weights.read_bytes()):
         Path("checkpoint").write_bytes(content[:kept])
         with pytest.raises(InputError, match="damaged"):
             loaded()

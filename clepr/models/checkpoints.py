@@ -2,7 +2,6 @@
 
 import pickle
 import re
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from clepr.common.errors import InputError, printable, some, within
+from clepr.models.pickles import unpickled
 
 Tensors = dict[str, Tensor]
 # Where a training checkpoint keeps the network. An average of the weights comes first, as in timm.
@@ -25,21 +25,6 @@ KNOWN_RESNETS = (
     *("resnet18", "resnet34", "resnet50", "resnet101", "resnet152", "wide_resnet50_2", "wide_resnet101_2"),
     *("resnext50_32x4d", "resnext101_32x8d", "seresnet50", "resnet26d", "resnet50d", "resnet101d"),
 )
-# Scores and arguments lie beside the weights as objects of these kinds.
-SKIPPED_KINDS = ["argparse.Namespace", "numpy.dtype", "numpy.ndarray"]
-SKIPPED_KINDS += [
-    f"numpy.{core}.multiarray.{name}" for core in ("core", "_core") for name in ("scalar", "_reconstruct")
-]
-
-
-class Skipped:
-    """Is built in place of such an object, so that not even NumPy's code runs on a file's say."""
-
-    def __init__(self, *_: object) -> None:
-        pass
-
-    def __setstate__(self, _: object) -> None:
-        pass
 
 
 def load_weights(backbone: Any, path: Path) -> None:
@@ -89,9 +74,7 @@ def _read(path: Path) -> object:
             if file.read(9).endswith(b"{"):  # the length of a safetensors header, and then its JSON
                 return load_file(path)
             file.seek(0)
-            stand_ins: list[Any] = [(Skipped, kind) for kind in SKIPPED_KINDS]
-            with torch.serialization.safe_globals(stand_ins), warnings.catch_warnings(action="ignore"):
-                return torch.load(file, "cpu", weights_only=True, encoding="latin1")  # Python 2 wrote some
+            return unpickled(file)
     except Exception as error:  # unpickling raises many kinds
         if isinstance(error, pickle.UnpicklingError) and (kind := re.search(r"GLOBAL (\S+)", str(error))):
             raise InputError(
