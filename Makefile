@@ -11,7 +11,7 @@ test: .venv/installed
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
-	.venv/bin/pytest -n 3 --dist loadfile  # some tests mostly wait, so three workers keep two cores busy
+	.venv/bin/pytest -n 3 --dist loadfile --no-loadscope-reorder  # some tests mostly wait, so three workers keep two cores busy
 
 quick: .venv/installed
 	.venv/bin/pytest -n 2 -m "not slow"

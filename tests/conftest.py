@@ -10,6 +10,14 @@ from clepr.training import resume
 from clepr.training.timing import Rates
 from tests.helpers import adapted, tiny_params, write_weights
 
+LONGEST_FILES = ("test_pipeline", "test_examples", "test_stale", "test_demo", "test_resume", "test_guide")
+
+
+def pytest_collection_modifyitems(items):
+    """A long file that started last would leave the other workers idle."""
+    places = {name: place for place, name in enumerate(LONGEST_FILES)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+
 
 @pytest.fixture(scope="session")
 def weights(tmp_path_factory):
