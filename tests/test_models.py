@@ -7,12 +7,14 @@ import pytest
 import timm
 import torch
 import yaml
+from huggingface_hub import constants
 from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import nn
 
 import clepr
 from clepr.common.errors import InputError
+from clepr.models.backbone import build_backbone
 from clepr.models.batchnorm import GroupedBatchNorm, group_batchnorms, with_own_batchnorms
 from clepr.models.encoder import Architecture, Encoder, imagenet_encoder
 from clepr.models.feature_file import read_features
@@ -151,3 +153,13 @@ def test_a_model_loads_strictly(fault, monkeypatch):
     save_model(Path("faulty.safetensors"), encoder, {})
     with pytest.raises(InputError, match="not a clepr model"):
         clepr.load("faulty.safetensors")
+
+
+@pytest.mark.parametrize(("asked", "given"), [(30, 30), (1_500_000_000, 86_400)])
+def test_the_hub_gets_a_timeout_that_the_system_can_wait_for(asked, given, monkeypatch):
+    waits, names = [], ("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT")
+    for name in names:
+        monkeypatch.setattr(constants, name, asked)
+    monkeypatch.setattr(timm, "create_model", lambda *_, **__: waits.extend(getattr(constants, name) for name in names))
+    build_backbone("resnet18", (32, 16), 1, False, download=True)
+    assert waits == [given, given]

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 from clepr.common.errors import InputError
 
+LONGEST_WAIT = 24 * 3600  # seconds
+
 
 class InstanceBatchNorm(nn.Module):
     """IBN-a (Pan et al. 2018), with the key names of its authors' weights."""
@@ -35,7 +37,8 @@ def build_backbone(name: str, size: tuple[int, int], last_stride: int, ibn: bool
     except RuntimeError as error:
         raise InputError(f"`network.backbone`: {error}") from None
     sized: dict[str, Any] = {"img_size": size} if config and config.fixed_input_size else {}
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # it nags for a token
+    if download:
+        _prepare_hub()
     try:
         backbone: Any = timm.create_model(name, pretrained=download, num_classes=0, **sized)
     except Exception as error:  # the hub's client raises many kinds
@@ -50,6 +53,15 @@ def build_backbone(name: str, size: tuple[int, int], last_stride: int, ibn: bool
     elif ibn:
         raise InputError(f"`network.ibn` needs a ResNet, and {name} is none.")
     return backbone
+
+
+def _prepare_hub() -> None:
+    from huggingface_hub import constants
+
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # it nags for a token
+    # Behind a slow mirror, people set these to years, and the hub's client then fails to connect at all.
+    for name in ("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"):
+        setattr(constants, name, min(getattr(constants, name), LONGEST_WAIT))
 
 
 def _adapt_resnet(resnet: Any, last_stride: int, ibn: bool) -> None:
